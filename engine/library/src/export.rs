@@ -26,11 +26,12 @@ pub struct Page {
 /// The session from its entry number `from`, a page at a time so that its size does not matter.
 pub fn export(store: &Store, session: &SessionRow, from: usize, detail: Detail) -> Result<Page, Failure> {
     let mut markdown = if from == 0 { heading(session) } else { String::new() };
-    for (place, stored) in store.path(session.head, |_| false).map_err(storage_failure)?.iter().enumerate().skip(from) {
+    let path = store.path(session.head, |_| false).map_err(storage_failure)?;
+    for (body, place) in store.bodies(path.get(from..).unwrap_or_default()).zip(from..) {
         if markdown.len() > PAGE_BYTES {
             return Ok(Page { markdown, next: Some(place) });
         }
-        let text = match store.body(stored.id) {
+        let text = match body {
             Ok(entry) => render(&entry, detail),
             Err(StoreError::Unreadable(_)) => "*An entry here is unreadable.*".to_owned(),
             Err(error) => return Err(storage_failure(error)),

@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::future::select_all;
 use futures_util::stream::FuturesUnordered;
-use mcode_agent::{EntryId, Events, Failure, Journal, MessageId, Notice, Severity};
+use mcode_agent::{Events, Failure, MessageId, Notice, Severity};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use crate::journal;
 use crate::live::Live;
 use crate::{Answer, Approval, Client, ClientId, Decision, Editor, Event, Form, Session, State, storage_failure};
 
@@ -99,11 +100,12 @@ impl Session {
     /// Tells `client` every stored entry, at the pace at which it reads them. Call [`Session::attach`] next, without
     /// waiting in between, and it misses nothing.
     pub async fn replay(&self, client: &dyn Client) -> Result<(), Failure> {
-        let mut told = None;
+        let (store, mut told) = (self.engine.store()?, None);
         while let Some(head) = self.head().map(|head| head.0).filter(|&head| Some(head) != told) {
-            let path = self.engine.store()?.path(Some(head), |entry| entry.parent == told).map_err(storage_failure)?;
-            for id in path.iter().map(|entry| EntryId(entry.id)) {
-                client.notify(self, Event::Replayed(id, &self.entry(id)?));
+            let path = store.path(Some(head), |entry| entry.parent == told).map_err(storage_failure)?;
+            for read in journal::entries(store, &path) {
+                let (id, entry) = read?;
+                client.notify(self, Event::Replayed(id, &entry));
                 client.room().await;
             }
             told = Some(head);

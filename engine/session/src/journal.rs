@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mcode_agent::{Entry, EntryId, Failure, FailureKind, History, Journal, Notice, Severity};
-use mcode_store::{NewEntry, StoreError};
+use mcode_store::{NewEntry, Store, StoreError, StoredEntry};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -51,16 +51,25 @@ impl Journal for Session {
         Ok(id)
     }
 
-    /// An entry that cannot be read becomes a notice that says so, and the rest of the session still opens.
     fn entry(&self, id: EntryId) -> Result<Entry, Failure> {
-        match self.engine.store()?.body(id.0) {
-            Err(error @ StoreError::Unreadable(_)) => {
-                let text = format!("Entry {} of this session is left out, because {error}.", id.0);
-                Ok(Entry::Notice(Notice { severity: Severity::Warning, text }))
-            }
-            read => read.map_err(storage_failure),
-        }
+        or_notice(id, self.engine.store()?.body(id.0))
     }
+}
+
+/// An entry that cannot be read becomes a notice that says so, and the rest of the session still opens.
+fn or_notice(id: EntryId, read: Result<Entry, StoreError>) -> Result<Entry, Failure> {
+    match read {
+        Err(error @ StoreError::Unreadable(_)) => {
+            let text = format!("Entry {} of this session is left out, because {error}.", id.0);
+            Ok(Entry::Notice(Notice { severity: Severity::Warning, text }))
+        }
+        read => read.map_err(storage_failure),
+    }
+}
+
+pub(crate) fn entries(store: &Store, path: &[StoredEntry]) -> impl Iterator<Item = Result<(EntryId, Entry), Failure>> {
+    let ids = path.iter().map(|stored| EntryId(stored.id));
+    ids.zip(store.bodies(path)).map(|(id, read)| Ok((id, or_notice(id, read)?)))
 }
 
 impl Session {
@@ -79,16 +88,16 @@ impl Session {
     }
 
     pub(crate) fn restore_history(self: &Arc<Self>) -> Result<History, Failure> {
-        let head = self.head().map(|head| head.0);
-        let path = self.engine.store()?.path(head, |entry| entry.kind == "compaction").map_err(storage_failure)?;
-        let entries = path.iter().map(|stored| {
-            let entry = self.entry(EntryId(stored.id))?;
-            if let Entry::Notice(notice) = &entry
+        let (store, head) = (self.engine.store()?, self.head().map(|head| head.0));
+        let path = store.path(head, |entry| entry.kind == "compaction").map_err(storage_failure)?;
+        let entries = entries(store, &path).zip(&path).map(|(read, stored)| {
+            // A notice that was not stored as one stands for an unreadable entry.
+            if let Ok((_, entry @ Entry::Notice(notice))) = &read
                 && stored.kind != entry.kind()
             {
                 self.notify(notice.severity, &notice.text);
             }
-            Ok((EntryId(stored.id), entry))
+            read
         });
         // A fork inherits the key, and so shares its source's place in the provider's cache.
         let cache_key = self.state("cacheKey").unwrap_or_else(|| {

@@ -48,8 +48,8 @@ fn take_out_of(connection: &Connection, value: &mut Value, pointer: String, plac
     Ok(())
 }
 
-pub(crate) fn put_back(connection: &Connection, body: &[u8], places: &[u8]) -> Result<Value> {
-    let mut value: Value = serde_json::from_slice(body)?;
+pub(crate) fn put_back(connection: &Connection, body: &str, places: &[u8]) -> Result<Value> {
+    let mut value: Value = serde_json::from_str(body)?;
     let mut select = connection.prepare_cached("SELECT body FROM blobs WHERE hash = ?1")?;
     for (pointer, hash) in serde_json::from_slice::<Places>(places)? {
         if let Some(place) = value.pointer_mut(&pointer) {

@@ -38,6 +38,11 @@ impl Store {
         Ok(Self { connection: Mutex::new(connection), locks })
     }
 
+    /// SQLite takes and releases its file locks around each statement, unless a transaction holds them.
+    pub(crate) fn read<T>(&self, look: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        look(&self.connection.lock().transaction()?)
+    }
+
     pub(crate) fn write<T>(&self, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
         let mut connection = self.connection.lock();
         // A transaction that starts as a reader cannot wait for another writer, and fails instead.

@@ -1,8 +1,12 @@
 //! The tree of entries.
 
+use rusqlite::{Connection, OptionalExtension, Row};
 use serde::de::DeserializeOwned;
 
 use crate::{Result, Store, blobs, now, state};
+
+/// Enough to spread the cost of a transaction, and few enough to hold at once.
+const BODIES_PER_READ: usize = 32;
 
 pub struct NewEntry<'a> {
     pub session: &'a str,
@@ -42,40 +46,42 @@ impl Store {
 
     /// The entries that lead to `head`, oldest first. The path starts at the latest entry that `is_start` accepts.
     pub fn path(&self, head: Option<i64>, mut is_start: impl FnMut(&StoredEntry) -> bool) -> Result<Vec<StoredEntry>> {
-        let connection = self.connection.lock();
-        // A parent is always older than its child; asking for that ends the walk even in a damaged file.
-        let mut walk = connection.prepare_cached(
-            "WITH RECURSIVE path AS (
-                 SELECT id, parent, kind, at FROM entries WHERE id = ?1
-                 UNION ALL
-                 SELECT e.id, e.parent, e.kind, e.at FROM entries AS e JOIN path ON e.id = path.parent AND e.id < path.id
-             ) SELECT * FROM path",
-        )?;
-        let rows = walk.query_map([head], |row| {
-            Ok(StoredEntry { id: row.get(0)?, parent: row.get(1)?, kind: row.get(2)?, at: row.get(3)? })
-        })?;
-        let mut path = Vec::new();
-        for entry in rows {
-            let entry = entry?;
-            let done = is_start(&entry);
-            path.push(entry);
-            if done {
-                break;
+        self.read(|transaction| {
+            let mut select = transaction.prepare_cached("SELECT parent, kind, at FROM entries WHERE id = ?1")?;
+            let (mut path, mut next) = (Vec::new(), head);
+            while let Some(id) = next {
+                let row = |row: &Row| Ok(StoredEntry { id, parent: row.get(0)?, kind: row.get(1)?, at: row.get(2)? });
+                let Some(entry) = select.query_row([id], row).optional()? else { break };
+                // A parent is always older than its child; asking for that ends the walk even in a damaged file.
+                next = if is_start(&entry) { None } else { entry.parent.filter(|&parent| parent < id) };
+                path.push(entry);
             }
-        }
-        path.reverse();
-        Ok(path)
+            path.reverse();
+            Ok(path)
+        })
     }
 
     pub fn body<T: DeserializeOwned>(&self, entry: i64) -> Result<T> {
-        let connection = self.connection.lock();
-        let mut select = connection.prepare_cached("SELECT body, blobs FROM entries WHERE id = ?1")?;
-        let mut rows = select.query([entry])?;
-        let row = rows.next()?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
-        let body = row.get_ref(0)?.as_bytes().unwrap_or_default();
-        Ok(match row.get_ref(1)?.as_bytes() {
-            Ok(places) => serde_json::from_value(blobs::put_back(&connection, body, places)?)?,
-            Err(_) => serde_json::from_slice(body)?,
+        body_of(&self.connection.lock(), entry)
+    }
+
+    /// The body of each of `entries`. The store is free for other calls between one item and the next.
+    pub fn bodies<T: DeserializeOwned>(&self, entries: &[StoredEntry]) -> impl Iterator<Item = Result<T>> {
+        entries.chunks(BODIES_PER_READ).flat_map(|batch| {
+            let bodies = self.read(|transaction| Ok(batch.iter().map(|it| body_of(transaction, it.id)).collect()));
+            bodies.unwrap_or_else(|error| vec![Err(error)])
         })
     }
+}
+
+fn body_of<T: DeserializeOwned>(connection: &Connection, entry: i64) -> Result<T> {
+    let mut select = connection.prepare_cached("SELECT body, blobs FROM entries WHERE id = ?1")?;
+    let mut rows = select.query([entry])?;
+    let row = rows.next()?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+    // What is not text then fails as unreadable JSON.
+    let body = row.get_ref(0)?.as_str().unwrap_or_default();
+    Ok(match row.get_ref(1)?.as_bytes() {
+        Ok(places) => serde_json::from_value(blobs::put_back(connection, body, places)?)?,
+        Err(_) => serde_json::from_str(body)?,
+    })
 }

@@ -13,7 +13,7 @@ fn append(store: &Store, session: &str, body: Value) -> i64 {
 
 fn history(store: &Store, session: &str) -> Vec<Value> {
     let path = store.path(store.session(session).unwrap().unwrap().head, |_| false).unwrap();
-    path.iter().map(|entry| store.body(entry.id).unwrap()).collect()
+    store.bodies(&path).map(Result::unwrap).collect()
 }
 
 fn count(store: &Store, table: &str) -> i64 {
