@@ -7,6 +7,7 @@ export async function drive(stream: acp.Stream, story: Story): Promise<void> {
   const app = acp
     .client({ name: "sdk-client" })
     .onNotification(client.session.update, ({ params }) => story.saw(params.update.sessionUpdate))
+    .onNotification(client.auth.statusUpdate, () => story.saw("auth/status_update"))
     .onRequest(client.session.requestPermission, ({ params }) => story.allow(params.options))
     .onRequest(client.elicitation.create, () => story.decline());
 
@@ -15,11 +16,13 @@ export async function drive(stream: acp.Stream, story: Story): Promise<void> {
       protocolVersion: acp.PROTOCOL_VERSION,
       clientCapabilities: {
         session: { notices: {}, compaction: {} },
+        plan: {},
         subagents: {},
         elicitation: { form: {} },
         auth: { terminal: true },
       },
     });
+    await peer.request(agent.auth.status, {});
     const place: acp.NewSessionRequest = { cwd: process.cwd(), mcpServers: [] };
     const { sessionId } = await peer.request(agent.session.new, place);
     await peer.request(agent.session.setConfigOption, { sessionId, configId: "mode", value: "ask" });

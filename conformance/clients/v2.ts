@@ -5,12 +5,16 @@ const { agent, client } = acp.methods;
 
 export async function drive(stream: acp.Stream, story: Story): Promise<void> {
   let ended = Promise.withResolvers<string>();
+  const subagents = new Set<unknown>();
   const app = acp
     .client({ name: "sdk-client" })
-    .onNotification(client.session.update, ({ params: { update } }) => {
+    .onNotification(client.session.update, ({ params: { sessionId, update } }) => {
       story.saw(update.sessionUpdate);
+      if (subagents.has(sessionId)) return;
+      if (update.sessionUpdate === "subagent_update") subagents.add(update.sessionId);
       if ("stopReason" in update && typeof update.stopReason === "string") ended.resolve(update.stopReason);
     })
+    .onNotification(client.auth.statusUpdate, () => story.saw("auth/status_update"))
     .onRequest(client.session.requestPermission, ({ params }) => story.allow(params.options))
     .onRequest(client.elicitation.create, () => story.decline());
 
@@ -20,6 +24,7 @@ export async function drive(stream: acp.Stream, story: Story): Promise<void> {
       info: { name: "sdk-client", version: "1.0.0" },
       capabilities: { elicitation: { form: {} }, auth: { terminal: {} } },
     });
+    await peer.request(agent.auth.status, {});
     const place = { cwd: process.cwd() };
     const { sessionId } = await peer.request(agent.session.new, place);
     await peer.request(agent.session.setConfigOption, { sessionId, configId: "mode", type: "id", value: "ask" });

@@ -21,8 +21,10 @@ pub const SET_OPTION: Method<SetSessionConfigOptionRequest, SetSessionConfigOpti
 pub const PROMPT: Method<PromptRequest, PromptResponse> = Method::new("session/prompt");
 pub const CANCEL: Notification<CancelSessionNotification> = Notification::new("session/cancel");
 pub const CANCEL_TOOL_CALL: Method<CancelToolCallRequest, Empty> = Method::new("tool_call/cancel");
+pub const CANCEL_TERMINAL: Method<CancelTerminalRequest, Empty> = Method::new("terminal/cancel");
 
 pub const UPDATE: Notification<UpdateSessionNotification> = Notification::new("session/update");
+pub const AUTH_STATUS_UPDATE: Notification<AuthStatusUpdateNotification> = Notification::new("auth/status_update");
 pub const REQUEST_PERMISSION: Method<RequestPermissionRequest, RequestPermissionResponse> =
     Method::new("session/request_permission");
 pub const ELICIT: Method<CreateElicitationRequest, CreateElicitationResponse> = Method::new("elicitation/create");

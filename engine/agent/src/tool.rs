@@ -69,7 +69,7 @@ impl Action {
     }
 }
 
-/// A running call's line to its turn.
+/// What a running call has of its turn.
 #[derive(Clone)]
 pub struct Call {
     pub request: Arc<Request>,

@@ -1,9 +1,11 @@
 //! Takes each call of a reply through the extensions, the gate and its tool.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::{FutureExt, StreamExt};
 use mcode_model::{Finish, Model, Reply, ToolCall, ToolResult, ToolSpec};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +25,8 @@ pub struct Toolbox {
     pub extensions: Vec<Arc<dyn Extension>>,
     pub gate: Arc<dyn Gate>,
     pub events: Arc<dyn Events>,
+    /// By the id of each call whose action is running.
+    running: Mutex<HashMap<String, CancellationToken>>,
 }
 
 /// Why a call has no output.
@@ -45,7 +49,12 @@ impl Toolbox {
         gate: Arc<dyn Gate>,
         events: Arc<dyn Events>,
     ) -> Self {
-        Self { tools, shelf, extensions, gate, events }
+        Self { tools, shelf, extensions, gate, events, running: Mutex::default() }
+    }
+
+    /// Interrupts one running call. The model is told so, and the turn goes on.
+    pub fn cancel_call(&self, id: &str) -> Result<(), Failure> {
+        self.running.lock().get(id).map(CancellationToken::cancel).ok_or(Failure::invalid("that call is not running"))
     }
 
     pub fn specs_for(&self, model: &Model) -> Vec<ToolSpec> {
@@ -65,7 +74,8 @@ impl Toolbox {
         let cancel = cancel.child_token();
         let mut first_failure = None;
         for group in calls.chunk_by(|a, b| in_parallel(a) && in_parallel(b)) {
-            let runs: Vec<_> = group.iter().map(|call| self.run(call, reply.finish, &cancel).boxed()).collect();
+            let runs: Vec<_> =
+                group.iter().map(|call| self.run(call, reply.finish, cancel.child_token()).boxed()).collect();
             let mut records = futures_util::stream::iter(runs).buffered(MAX_PARALLEL_CALLS);
             while let Some((record, abort)) = records.next().await {
                 if let Some(failure) = history.record(Entry::Result(record)).err().or(abort) {
@@ -83,16 +93,17 @@ impl Toolbox {
         own.or_else(|| self.shelf.as_ref()?.tool(name))
     }
 
-    async fn run(&self, call: &ToolCall, finish: Finish, cancel: &CancellationToken) -> (CallRecord, Option<Failure>) {
+    async fn run(&self, call: &ToolCall, finish: Finish, cancel: CancellationToken) -> (CallRecord, Option<Failure>) {
         let mut intent = Intent { title: call.name.clone(), ..Intent::default() };
         let attempt = match finish {
             Finish::OutputLimit => Err(CUT_OFF.into()),
             Finish::Refusal => Err("Not run: the provider withdrew the reply that made this call.".into()),
-            _ => self.attempt(call, &mut intent, cancel).await,
+            _ => self.attempt(call, &mut intent, &cancel).await,
         };
+        self.running.lock().remove(&call.id);
         let unfinished = |outcome, text: &str| CallRecord::unfinished(call, outcome, text);
         let (record, abort) = match attempt {
-            Ok(output) => (finished(call, &intent, output, cancel), None),
+            Ok(output) => (finished(call, &intent, output, &cancel), None),
             Err(Halt::Cancelled(text)) => (unfinished(Outcome::Cancelled, text), None),
             Err(Halt::Failed(ToolFailure::Recoverable(text))) => (unfinished(Outcome::Failed, &text), None),
             Err(Halt::Failed(ToolFailure::Refused(text))) => (unfinished(Outcome::Refused, &text), None),
@@ -113,13 +124,13 @@ impl Toolbox {
                 extension.before_tool(&mut request).await?;
             }
             let request = Arc::new(request);
-            let line = Call {
+            let handle = Call {
                 request: request.clone(),
                 cancel: cancel.clone(),
                 gate: self.gate.clone(),
                 events: self.events.clone(),
             };
-            let action = tool.prepare(request.arguments.clone(), line).await?;
+            let action = tool.prepare(request.arguments.clone(), handle).await?;
             *intent = action.intent;
             self.events.emit(Event::CallPending { request: &request, intent });
             let grant = self.gate.permit(&request, intent).await?;
@@ -131,6 +142,7 @@ impl Toolbox {
         let permitted = cancel.run_until_cancelled(permitted).await.filter(|_| !cancel.is_cancelled());
         let (request, effect, stops_itself, grant) = permitted.ok_or(Halt::Cancelled(NOT_STARTED))??;
 
+        self.running.lock().insert(call.id.clone(), cancel.clone());
         self.events.emit(Event::CallRunning { call: &call.id });
         let mut output = match stops_itself {
             true => effect(grant).await?,

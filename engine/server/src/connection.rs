@@ -56,7 +56,10 @@ impl Handler for Connection {
     fn request(self: Arc<Self>, method: &str, params: Option<&RawValue>) -> Reply {
         let outcome = match self.greeted.get() {
             _ if method == mcode_protocol::acp::INITIALIZE.name => self.greet(params),
-            Some(greeted) => return greeted.route(method, params),
+            Some(greeted) => {
+                let link = greeted.link.clone();
+                return Box::pin(greeted.route(method, params).inspect(move |_| methods::auth::report_change(&link)));
+            }
             None => Err(Error::coded(Error::INVALID_REQUEST, "send `initialize` first")),
         };
         Box::pin(std::future::ready(outcome))

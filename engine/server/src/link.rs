@@ -18,6 +18,8 @@ pub(crate) struct Link {
     pub server: Arc<Server>,
     pub peer: Peer,
     pub abilities: Abilities,
+    /// The status that it was last given, once it has asked for one.
+    pub auth_status: Mutex<Option<v2::AuthStatusResponse>>,
     id: ClientId,
     shown: Mutex<HashMap<SessionId, Shown>>,
 }
@@ -29,6 +31,8 @@ pub(crate) struct Shown {
     pub streamed: HashSet<v2::MessageId>,
     /// Whether the parent's client knows this subagent.
     pub announced: bool,
+    /// The background commands that it knows to be running.
+    pub terminals: HashSet<String>,
     /// The client asked for the session's end itself.
     pub closing: bool,
     /// Prompts that a v1 client has shown by itself.
@@ -39,7 +43,8 @@ pub(crate) struct Shown {
 impl Link {
     pub(crate) fn new(server: Arc<Server>, peer: Peer, abilities: Abilities) -> Arc<Self> {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { server, peer, abilities, id: ClientId(LAST_ID.fetch_add(1, Relaxed)), shown: Mutex::default() })
+        let id = ClientId(LAST_ID.fetch_add(1, Relaxed));
+        Arc::new(Self { server, peer, abilities, auth_status: Mutex::default(), id, shown: Mutex::default() })
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {

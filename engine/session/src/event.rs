@@ -21,6 +21,11 @@ pub enum Event<'a> {
     /// Shown once, and not stored.
     Notice(&'a Notice),
     State(&'a State),
+    /// A running call has set this subagent to work, and waits for its report.
+    Delegated {
+        call: &'a str,
+        to: &'a SessionId,
+    },
     /// A compaction that succeeds ends with its entry, under the same id.
     Compaction(&'a MessageId, CompactionStatus<'a>),
     /// The head moved, so what the client shows is out of date.
@@ -61,7 +66,7 @@ pub enum CompactionStatus<'a> {
 /// Work that goes on between turns.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Background {
-    /// What the tool call with this id left running.
-    Call(String),
+    /// The shell's task with this id.
+    Command(String),
     Subagent(SessionId),
 }

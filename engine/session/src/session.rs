@@ -174,6 +174,10 @@ impl Session {
         self.gather(|kit| kit.background.iter().flat_map(|list| list()).collect())
     }
 
+    pub fn cancel_call(&self, id: &str) -> Result<(), Failure> {
+        self.equipment()?.toolbox.cancel_call(id)
+    }
+
     pub fn settings(&self) -> Vec<(&'static str, SettingState)> {
         self.gather(|kit| kit.settings.iter().filter_map(|setting| Some((setting.id(), setting.state()?))).collect())
     }

@@ -38,6 +38,6 @@ pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
     let answer = move |words: String| for_command.clone().answer_command(words);
     kit.command(Command::reply("tasks", "List, read or stop background tasks", answer).with_hint("[ID | stop ID]"));
     let for_list = tasks.clone();
-    kit.background(move || for_list.running_calls());
+    kit.background(move || for_list.background());
     kit.on_close(move || tasks.clone().all_ended());
 }

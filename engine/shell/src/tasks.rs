@@ -147,8 +147,8 @@ impl Tasks {
         self.list.lock().iter().filter(|task| !task.origin.is_private).cloned().collect()
     }
 
-    pub(crate) fn running_calls(&self) -> Vec<Background> {
-        self.running().iter().map(|task| Background::Call(task.call().to_owned())).collect()
+    pub(crate) fn background(&self) -> Vec<Background> {
+        self.running().iter().map(|task| Background::Command(task.id.clone())).collect()
     }
 
     /// A closing session has told them all to stop.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mcode_agent::{Failure, FailureKind, Prompt, Stop};
 use mcode_host::text::head;
 use mcode_model::Content;
-use mcode_session::{Delivery, Open, Session, SessionId, SessionOptions, Submission, SystemPrompt, blocking};
+use mcode_session::{Delivery, Event, Open, Session, SessionId, SessionOptions, Submission, SystemPrompt, blocking};
 
 use crate::kinds::Kind;
 use crate::team::{Assignment, Member, Status, Team};
@@ -54,6 +54,9 @@ async fn work(team: &Team, member: &Member, folder: PathBuf) -> Result<(Status, 
         let task = std::mem::take(&mut *member.messages.lock()).join("\n\n");
         let mut ticket = child.submit(Submission::new(Prompt::new(vec![Content::Text(task)]), Delivery::Queue))?;
         team.tell_clients();
+        if let Some(call) = member.awaited_by.lock().as_deref().filter(|_| !member.stop.is_cancelled()) {
+            team.session.emit(Event::Delegated { call, to: &child.id });
+        }
         let ended = async {
             ticket.entered.await.unwrap_or(Err(Stop::Cancelled))?;
             Ok((&mut ticket.ended).await.map_or(Stop::Cancelled, |end| end.stop))

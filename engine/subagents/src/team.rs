@@ -49,6 +49,8 @@ pub struct Member {
     /// For a subagent that has not begun, or is about to end. The run takes them up.
     pub(crate) messages: Mutex<Vec<String>>,
     pub(crate) open: Mutex<Option<Arc<Session>>>,
+    /// The tool call that waits for its report, unless it works in the background.
+    pub(crate) awaited_by: Mutex<Option<String>>,
     started: Instant,
     /// Whoever listens to this passes the report on.
     end: watch::Sender<Option<End>>,
@@ -171,6 +173,7 @@ impl Team {
             stop: self.session.closing.child_token(),
             messages: Mutex::new(vec![task]),
             open: Mutex::default(),
+            awaited_by: Mutex::default(),
             started: Instant::now(),
             end: watch::Sender::new(None),
             ended: CancellationToken::new(),

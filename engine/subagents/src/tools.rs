@@ -55,7 +55,7 @@ impl Tool for Task {
         true
     }
 
-    async fn prepare(&self, arguments: Value, _call: Call) -> Result<Action, ToolFailure> {
+    async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
         let (task, team) = (parse_arguments::<TaskArguments>(arguments)?, self.0.clone());
         check_text(&task.prompt)?;
         let assignment = Assignment {
@@ -72,7 +72,8 @@ impl Tool for Task {
         // What the subagent does is judged call by call. Only the branch is made on its behalf.
         let access = task.worktree.then(|| Access::Outside { tool: "task".to_owned(), read_only: false });
         let intent = Intent::new(ToolKind::Think, format!("{}: {}", assignment.kind, assignment.description), access);
-        Ok(Action::new(intent, async move |_| answer(team.hire(assignment, task.prompt), task.run_in_background).await))
+        let hire = async move |_| answer(team.hire(assignment, task.prompt), task.run_in_background, call).await;
+        Ok(Action::new(intent, hire))
     }
 }
 
@@ -80,13 +81,17 @@ fn check_text(text: &str) -> Result<(), ToolFailure> {
     if text.trim().is_empty() { Err("Say what the subagent is to do.".into()) } else { Ok(()) }
 }
 
-async fn answer(member: Result<Arc<Member>, Failure>, in_background: bool) -> Result<Output, ToolFailure> {
+async fn answer(member: Result<Arc<Member>, Failure>, in_background: bool, call: Call) -> Result<Output, ToolFailure> {
     let member = member.map_err(|failure| failure.message)?;
     if in_background {
         let id = &member.id;
         return Ok(Output::text(format!("[{id} works in the background. You will get its report when it ends.]")));
     }
+    *member.awaited_by.lock() = Some(call.request.id.clone());
+    // An interrupted call is dropped, and its subagent must not work on.
+    let stop = member.stop.clone().drop_guard();
     member.attend().await;
+    stop.disarm();
     Ok(Output { is_error: member.status() != Status::Finished, ..report(&member) })
 }
 
@@ -115,12 +120,13 @@ impl Tool for TaskAppend {
         true
     }
 
-    async fn prepare(&self, arguments: Value, _call: Call) -> Result<Action, ToolFailure> {
+    async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
         let (AppendArguments { task_id, content, run_in_background }, team) =
             (parse_arguments(arguments)?, self.0.clone());
         check_text(&content)?;
         let intent = Intent::new(ToolKind::Think, format!("Message {}", one_line(&task_id, 80)), []);
-        Ok(Action::new(intent, async move |_| answer(team.message(task_id.trim(), content), run_in_background).await))
+        let send = async move |_| answer(team.message(task_id.trim(), content), run_in_background, call).await;
+        Ok(Action::new(intent, send))
     }
 }
 

@@ -1,93 +1,145 @@
 //! A tool call at each of its stages, as a client is shown it.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use mcode_agent::{CallRecord, FileChange, Intent, Outcome, Request, ToolKind};
-use mcode_model::ToolCall;
+use mcode_model::{Content, ToolCall};
 use mcode_protocol::ext::session::CallMeta;
-use mcode_protocol::meta;
 use mcode_protocol::v2::{self, ToolCallContent, ToolCallStatus, ToolCallUpdate};
-use mcode_session::Approval;
+use mcode_protocol::{MaybeUndefined, meta};
+use mcode_session::{Approval, SessionId};
 use serde_json::Value;
 
-use super::content::{block_of, text_block};
+use super::content::block_of;
 
-/// The changes are kept apart, since v2 wants them as a patch and v1 as texts.
-pub(crate) struct CallUpdate<'a> {
-    pub update: ToolCallUpdate,
+/// What has become known of a call. It is in the engine's own terms, since the versions show a call differently.
+#[derive(Default)]
+pub(super) struct CallUpdate<'a> {
+    pub id: &'a str,
+    pub stage: Stage,
+    pub name: Option<&'a str>,
+    pub title: Option<&'a str>,
+    pub kind: Option<ToolKind>,
+    pub locations: Vec<PathBuf>,
+    pub arguments: Option<Value>,
+    pub details: Option<&'a Value>,
+    /// One that the client has been told of.
+    pub subagent: Option<SessionId>,
     pub changes: Vec<&'a FileChange>,
+    pub content: Cow<'a, [Content]>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Stage {
     /// The client has not heard of this call before.
-    pub is_first: bool,
+    #[default]
+    Made,
+    Pending,
+    Running,
+    Finished(Outcome),
 }
 
 impl<'a> CallUpdate<'a> {
-    fn new(update: ToolCallUpdate, changes: impl IntoIterator<Item = &'a FileChange>) -> Self {
-        Self { update, changes: changes.into_iter().collect(), is_first: false }
+    pub(super) fn made(call: &'a ToolCall) -> Self {
+        let (name, arguments) = (Some(call.name.as_str()), serde_json::from_str(&call.arguments).ok());
+        Self { id: &call.id, name, title: name, arguments, ..Self::default() }
     }
 
-    pub(super) fn made(call: &ToolCall) -> Self {
-        let update = ToolCallUpdate::new(call.id.as_str()).name(call.name.clone()).title(call.name.clone());
-        let mut update = update.status(ToolCallStatus::Pending);
-        if let Ok(arguments) = serde_json::from_str::<Value>(&call.arguments) {
-            update = update.raw_input(arguments);
+    pub(super) fn prepared(request: &'a Request, intent: &'a Intent) -> Self {
+        Self {
+            id: &request.id,
+            stage: Stage::Pending,
+            name: Some(&request.tool),
+            title: Some(&intent.title),
+            kind: Some(intent.kind),
+            locations: intent.locations(),
+            changes: intent.changes().collect(),
+            ..Self::default()
         }
-        Self { is_first: true, ..Self::new(update, []) }
-    }
-
-    pub(super) fn prepared(request: &Request, intent: &'a Intent) -> Self {
-        let update = described(&request.id, &intent.title, intent.kind, &intent.locations());
-        Self::new(update.name(request.tool.clone()), intent.changes())
     }
 
     /// Everything that the user needs to judge it, so that no client has to look the call up.
     pub(super) fn awaiting(approval: &'a Approval) -> Self {
-        let mut call = Self::prepared(&approval.request, &approval.intent);
-        call.update = call.update.status(ToolCallStatus::Pending).raw_input(approval.request.arguments.clone());
-        if let Some(body) = &approval.body {
-            call.update = call.update.content(vec![shown(text_block(body))]);
+        Self {
+            arguments: Some(approval.request.arguments.clone()),
+            content: approval.body.iter().cloned().map(Content::Text).collect(),
+            ..Self::prepared(&approval.request, &approval.intent)
         }
-        call
     }
 
-    pub(super) fn running(call: &str) -> Self {
-        Self::new(ToolCallUpdate::new(call).status(ToolCallStatus::InProgress), [])
+    pub(super) fn running(id: &'a str) -> Self {
+        Self { id, stage: Stage::Running, ..Self::default() }
     }
 
     pub(super) fn finished(record: &'a CallRecord) -> Self {
-        let status = match record.outcome {
-            Outcome::Succeeded => ToolCallStatus::Completed,
-            Outcome::Failed | Outcome::Refused => ToolCallStatus::Failed,
-            Outcome::Cancelled => ToolCallStatus::Cancelled,
-        };
-        let mut update = described(&record.result.call_id, &record.title, record.kind, &record.locations)
-            .status(status)
-            .content(record.result.content.iter().map(|content| shown(block_of(content))).collect::<Vec<_>>());
-        if !record.details.is_null() {
-            update = update.raw_output(record.details.clone());
+        Self {
+            id: &record.result.call_id,
+            stage: Stage::Finished(record.outcome),
+            title: Some(&record.title),
+            kind: Some(record.kind),
+            locations: record.locations.clone(),
+            details: Some(&record.details).filter(|details| !details.is_null()),
+            changes: record.changes.iter().collect(),
+            content: Cow::Borrowed(&record.result.content),
+            ..Self::default()
         }
-        if record.outcome == Outcome::Refused {
-            update = update.meta(meta::of(&CallMeta { refused: true }));
-        }
-        Self::new(update, &record.changes)
     }
 
-    pub(super) fn with_patch(mut self) -> ToolCallUpdate {
-        if self.changes.is_empty() {
-            return self.update;
-        }
-        let mut diff = v2::Diff::new(self.changes.iter().map(|change| operation(change)).collect());
-        diff.patch = Some(v2::DiffPatch::new(self.changes.iter().map(|change| change.patch()).collect::<String>()));
-        let others = std::mem::take(&mut self.update.content).take().unwrap_or_default();
-        self.update.content([ToolCallContent::Diff(diff)].into_iter().chain(others).collect::<Vec<_>>())
+    /// Content replaces what the client shows, so it is sent when there is some, and at the end to clear the progress.
+    pub(super) fn replacement<T>(&self, content: Vec<T>) -> Option<Vec<T>> {
+        (!content.is_empty() || matches!(self.stage, Stage::Finished(_))).then_some(content)
     }
+
+    pub(super) fn meta(&self) -> Option<v2::Meta> {
+        (self.stage == Stage::Finished(Outcome::Refused)).then(|| meta::of(&CallMeta { refused: true }))
+    }
+
+    pub(super) fn into_v2(self) -> ToolCallUpdate {
+        let subagent = self.subagent.iter().map(|id| ToolCallContent::Session(v2::SessionReference::new(id.0.clone())));
+        let content = subagent.chain(diff(&self.changes)).chain(self.content.iter().map(block_of).map(shown));
+        let locations = self.locations.iter().map(|path| v2::ToolCallLocation::new(v2::AbsolutePath::new(path)));
+        let mut update = ToolCallUpdate::new(self.id).status(status(self.stage));
+        update.name = if_known(self.name.map(str::to_owned));
+        update.title = if_known(self.title.map(str::to_owned));
+        update.kind = if_known(self.kind.map(kind));
+        update.content = if_known(self.replacement(content.collect()));
+        update.locations = if_known((!self.locations.is_empty()).then(|| locations.collect()));
+        update.meta = if_known(self.meta());
+        update.raw_input = if_known(self.arguments);
+        update.raw_output = if_known(self.details.cloned());
+        update.capabilities = match self.stage {
+            Stage::Made | Stage::Pending => MaybeUndefined::Undefined,
+            Stage::Running => {
+                MaybeUndefined::Value(v2::ToolCallCapabilities::new().cancel(v2::ToolCallCancelCapabilities::new()))
+            }
+            Stage::Finished(_) => MaybeUndefined::Null,
+        };
+        update
+    }
+}
+
+/// In v2 a null clears a field, so what is not known has to be left out.
+pub(super) fn if_known<T>(value: Option<T>) -> MaybeUndefined<T> {
+    value.map_or(MaybeUndefined::Undefined, MaybeUndefined::Value)
 }
 
 pub(super) fn shown(block: v2::ContentBlock) -> ToolCallContent {
     ToolCallContent::Content(Box::new(v2::Content::new(block)))
 }
 
-fn described(id: &str, title: &str, kind: ToolKind, locations: &[PathBuf]) -> ToolCallUpdate {
-    let update = ToolCallUpdate::new(id).title(title.to_owned()).kind(match kind {
+fn status(stage: Stage) -> ToolCallStatus {
+    match stage {
+        Stage::Made | Stage::Pending => ToolCallStatus::Pending,
+        Stage::Running => ToolCallStatus::InProgress,
+        Stage::Finished(Outcome::Succeeded) => ToolCallStatus::Completed,
+        Stage::Finished(Outcome::Failed | Outcome::Refused) => ToolCallStatus::Failed,
+        Stage::Finished(Outcome::Cancelled) => ToolCallStatus::Cancelled,
+    }
+}
+
+fn kind(kind: ToolKind) -> v2::ToolKind {
+    match kind {
         ToolKind::Read => v2::ToolKind::Read,
         ToolKind::Edit => v2::ToolKind::Edit,
         ToolKind::Search => v2::ToolKind::Search,
@@ -96,10 +148,15 @@ fn described(id: &str, title: &str, kind: ToolKind, locations: &[PathBuf]) -> To
         ToolKind::Fetch => v2::ToolKind::Fetch,
         ToolKind::SwitchMode => v2::ToolKind::SwitchMode,
         ToolKind::Other => v2::ToolKind::Other,
-    });
-    let locations: Vec<_> =
-        locations.iter().map(|path| v2::ToolCallLocation::new(v2::AbsolutePath::new(path))).collect();
-    if locations.is_empty() { update } else { update.locations(locations) }
+    }
+}
+
+fn diff(changes: &[&FileChange]) -> Option<ToolCallContent> {
+    (!changes.is_empty()).then(|| {
+        let mut diff = v2::Diff::new(changes.iter().map(|change| operation(change)).collect());
+        diff.patch = Some(v2::DiffPatch::new(changes.iter().map(|change| change.patch()).collect::<String>()));
+        ToolCallContent::Diff(diff)
+    })
 }
 
 fn operation(change: &FileChange) -> v2::DiffChange {

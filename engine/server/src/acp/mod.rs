@@ -2,12 +2,14 @@
 //!
 //! They are written once, on the types of ACP v2. [`v1`] adapts those that v1 shapes differently.
 
-pub(crate) mod calls;
+mod calls;
 pub(crate) mod content;
 mod opening;
 mod prompting;
 pub(crate) mod questions;
 pub(crate) mod stored;
+mod subagents;
+mod terminals;
 pub(crate) mod updates;
 pub(crate) mod v1;
 mod v2;
@@ -35,6 +37,8 @@ pub(crate) struct Abilities {
     pub forms: bool,
     pub notices: bool,
     pub compaction: bool,
+    /// Plans that have ids, and can be removed.
+    pub plan_updates: bool,
     pub subagents: bool,
     /// Reading and writing the editor's buffers.
     pub buffers: bool,
@@ -74,7 +78,7 @@ fn decode<T: DeserializeOwned>(params: &RawValue) -> Result<T, Error> {
         .map_err(|error| Error::invalid(format!("bad parameters for initialize: {error}")))
 }
 
-/// One version's value as the other's, where both put it on the wire in the same way.
+/// One version's value as the other's, where both put it on the wire in the same way. Too slow for what a replay sends.
 pub(crate) fn reshape<T: DeserializeOwned>(value: impl Serialize) -> Result<T, Error> {
     serde_json::to_value(value).and_then(serde_json::from_value).map_err(Error::invalid)
 }

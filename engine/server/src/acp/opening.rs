@@ -170,6 +170,7 @@ fn check_joinable(live: &Session, wanted: &SessionOptions) -> Result<(), Error> 
 /// From here on the client hears everything, starting with how things stand.
 pub(super) fn attach(link: &Arc<Link>, session: &Arc<Session>) {
     joining::listen(&link.server, session);
+    link.shown(session).terminals.clear();
     if session.is_running() || !session.background().is_empty() {
         link.notify(session, Event::State(&session.current_state()));
     }

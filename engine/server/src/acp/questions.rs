@@ -6,7 +6,7 @@ use mcode_protocol::{Error, ErrorKind, acp, meta};
 use mcode_session::{Answer, Approval, ChoiceKind, Decision, Form, Session};
 
 use super::calls::CallUpdate;
-use super::{Version, reshape, updates, v1};
+use super::{Version, reshape, subagents, v1};
 use crate::link::{Link, wire_id};
 
 pub(crate) async fn approve(link: &Link, session: &Session, approval: &Approval) -> Option<Decision> {
@@ -28,7 +28,7 @@ pub(crate) async fn approve(link: &Link, session: &Session, approval: &Approval)
     let response = match link.abilities.version {
         Version::V1 => v1::request_permission(link, request, call).await,
         Version::V2 => {
-            let subject = Box::new(v2::ToolCallPermissionSubject::new(call.with_patch()));
+            let subject = Box::new(v2::ToolCallPermissionSubject::new(call.into_v2()));
             link.peer
                 .call(acp::REQUEST_PERMISSION, &request.subject(v2::RequestPermissionSubject::ToolCall(subject)))
                 .await
@@ -64,10 +64,11 @@ pub(crate) async fn fill(link: &Link, session: &Session, form: &Form) -> Option<
 
 /// A client that does not know subagents is asked on the session that it opened.
 fn asked_on(link: &Link, session: &Session) -> v2::SessionId {
-    if link.abilities.subagents {
-        updates::announce(link, session);
+    if !link.abilities.subagents {
+        return wire_id(session.root());
     }
-    wire_id(if link.abilities.subagents { session } else { session.root() })
+    subagents::announce(link, session);
+    wire_id(session)
 }
 
 /// A client that has gone, or is detaching, leaves the question open for the next. Any other error dismisses it.

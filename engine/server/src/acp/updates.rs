@@ -2,19 +2,19 @@
 
 use mcode_agent::{Entry, Event as Progress, MessageId, Notice, Prompt, Severity};
 use mcode_model::{Block, Reply};
+use mcode_protocol::acp;
 use mcode_protocol::v2::{self, ContentChunk, SessionUpdate, StateUpdate};
-use mcode_protocol::{MaybeUndefined, acp};
 use mcode_session::{Background, CompactionStatus, Event, Priority, Session, State, TodoStatus};
 
 use super::calls::{self, CallUpdate};
 use super::content::{blocks_of, text_block};
-use super::{Version, prompting, v1};
+use super::{Version, prompting, subagents, terminals, v1};
 use crate::link::{Link, wire_id};
 
 const PLAN_ID: &str = "todos";
 
 pub(crate) fn send(link: &Link, session: &Session, event: Event<'_>) {
-    announce(link, session);
+    subagents::announce(link, session);
     let send = |message| update(link, session, message);
     match event {
         Event::Turn(event) => progress(link, session, event),
@@ -28,18 +28,11 @@ pub(crate) fn send(link: &Link, session: &Session, event: Event<'_>) {
         Event::Commanded(prompt) => echo(link, session, prompt),
         Event::Said(id, text) => send(SessionUpdate::AgentMessageChunk(chunk(text_id(id), text))),
         Event::Notice(notice) => send(notice_of(notice)),
-        Event::State(state) => {
-            for work in session.background().into_iter().filter(|_| link.abilities.subagents) {
-                if let Background::Subagent(child) = work {
-                    link.engine().open_session(&child).inspect(|child| announce(link, child));
-                }
+        Event::State(state) => report_state(link, session, state),
+        Event::Delegated { call: id, to } => {
+            if let subagent @ Some(_) = subagents::at_work(link, to) {
+                call(link, session, CallUpdate { subagent, ..CallUpdate::running(id) });
             }
-            let state = state_of(session, state);
-            if let Some(parent) = &session.parent {
-                let mirrored = v2::SubagentUpdate::new(wire_id(session)).state(state.clone());
-                update(link, parent, SessionUpdate::SubagentUpdate(mirrored));
-            }
-            send(SessionUpdate::StateUpdate(state));
         }
         Event::Compaction(id, status) => send(SessionUpdate::CompactionUpdate(match status {
             CompactionStatus::Started => compaction(id, v2::CompactionStatus::InProgress),
@@ -72,20 +65,8 @@ pub(super) fn update(link: &Link, session: &Session, update: SessionUpdate) {
 
 fn call(link: &Link, session: &Session, call: CallUpdate<'_>) {
     match link.abilities.version {
-        Version::V2 => update(link, session, SessionUpdate::ToolCallUpdate(call.with_patch())),
-        Version::V1 => v1::updates::call(link, session, call),
-    }
-}
-
-/// A subagent is introduced on its parent before anything is said of it.
-pub(super) fn announce(link: &Link, session: &Session) {
-    if let Some(parent) = &session.parent
-        && !std::mem::replace(&mut link.shown(session).announced, true)
-    {
-        announce(link, parent);
-        let abilities = v2::SubagentSessionCapabilities::new().cancel(v2::SessionCancelCapabilities::new());
-        let child = v2::SubagentUpdate::new(wire_id(session)).title(session.title()).capabilities(abilities);
-        update(link, parent, SessionUpdate::SubagentUpdate(child.cwd(v2::AbsolutePath::new(&session.cwd))));
+        Version::V2 => update(link, session, SessionUpdate::ToolCallUpdate(call.into_v2())),
+        Version::V1 => v1::calls::call(link, session, call),
     }
 }
 
@@ -125,7 +106,7 @@ fn progress(link: &Link, session: &Session, event: Progress<'_>) {
                     calls::shown(text_block(text)),
                 )));
             }
-            Version::V1 => v1::updates::output(link, session, call, text),
+            Version::V1 => v1::calls::output(link, session, call, text),
         },
     }
 }
@@ -137,13 +118,13 @@ fn stored(link: &Link, session: &Session, entry: &Entry) {
             link.shown(session).streamed.clear();
             reply.calls().for_each(|made| call(link, session, CallUpdate::made(made)));
         }
-        Entry::Result(record) => call(link, session, CallUpdate::finished(record)),
+        Entry::Result(record) => {
+            let subagent = subagents::behind(link, session, record);
+            call(link, session, CallUpdate { subagent, ..CallUpdate::finished(record) });
+        }
         Entry::Notice(notice) => update(link, session, notice_of(notice)),
         Entry::Compaction(done) => {
-            let summary = done
-                .summary
-                .as_ref()
-                .map_or(MaybeUndefined::Undefined, |it| MaybeUndefined::Value(vec![text_block(it)]));
+            let summary = calls::if_known(done.summary.as_ref().map(|summary| vec![text_block(summary)]));
             let done = compaction(&done.id, v2::CompactionStatus::Completed).summary(summary);
             update(link, session, SessionUpdate::CompactionUpdate(done));
         }
@@ -167,13 +148,12 @@ fn retell(link: &Link, session: &Session, id: &MessageId, reply: &Reply) {
 
 fn echo(link: &Link, session: &Session, prompt: &Prompt) {
     let is_own = link.shown(session).own_prompts.remove(&prompt.id);
-    if !is_own || link.abilities.version == Version::V2 {
-        update(
-            link,
-            session,
-            SessionUpdate::UserMessage(v2::UserMessage::new(text_id(&prompt.id)).content(blocks_of(prompt))),
-        );
-    }
+    let message = match &session.parent {
+        Some(parent) => subagents::task(parent, session, prompt),
+        None if is_own && link.abilities.version == Version::V1 => return,
+        None => SessionUpdate::UserMessage(v2::UserMessage::new(text_id(&prompt.id)).content(blocks_of(prompt))),
+    };
+    update(link, session, message);
 }
 
 fn text_id(id: &MessageId) -> v2::MessageId {
@@ -201,12 +181,26 @@ fn compaction(id: &MessageId, status: v2::CompactionStatus) -> v2::CompactionUpd
     v2::CompactionUpdate::new(id.0.clone()).status(status)
 }
 
-fn state_of(session: &Session, state: &State) -> StateUpdate {
-    let background = session.background().into_iter().map(|work| match work {
-        Background::Call(call) => v2::BackgroundWork::ToolCall(v2::BackgroundToolCall::new(call)),
-        Background::Subagent(child) => v2::BackgroundWork::Subagent(v2::BackgroundSubagent::new(child.0)),
+fn report_state(link: &Link, session: &Session, state: &State) {
+    let background = session.background();
+    if link.abilities.version == Version::V2 {
+        terminals::report_changes(link, session, &background);
+    }
+    let background = background.into_iter().filter_map(|work| match work {
+        Background::Command(task) => Some(v2::BackgroundWork::Terminal(v2::BackgroundTerminal::new(task))),
+        Background::Subagent(child) => {
+            subagents::at_work(link, &child).map(|id| v2::BackgroundWork::Subagent(v2::BackgroundSubagent::new(id.0)))
+        }
     });
-    let background: Vec<_> = background.collect();
+    let state = state_of(session, state, background.collect());
+    if let Some(parent) = &session.parent {
+        let mirrored = v2::SubagentUpdate::new(wire_id(session)).state(state.clone());
+        update(link, parent, SessionUpdate::SubagentUpdate(mirrored));
+    }
+    update(link, session, SessionUpdate::StateUpdate(state));
+}
+
+fn state_of(session: &Session, state: &State, background: Vec<v2::BackgroundWork>) -> StateUpdate {
     match state {
         State::Running => StateUpdate::Running(v2::RunningStateUpdate::new().background(background)),
         State::RequiresAction => {
@@ -220,7 +214,11 @@ fn state_of(session: &Session, state: &State) -> StateUpdate {
 }
 
 fn plan(session: &Session) -> SessionUpdate {
-    let entries = session.todos().into_iter().map(|todo| {
+    let todos = session.todos();
+    if todos.is_empty() {
+        return SessionUpdate::PlanRemoved(v2::PlanRemoved::new(PLAN_ID));
+    }
+    let entries = todos.into_iter().map(|todo| {
         let priority = match todo.priority {
             Priority::High => v2::PlanEntryPriority::High,
             Priority::Medium => v2::PlanEntryPriority::Medium,
@@ -234,10 +232,7 @@ fn plan(session: &Session) -> SessionUpdate {
         };
         v2::PlanEntry::new(todo.content, priority, status)
     });
-    SessionUpdate::PlanUpdate(v2::PlanUpdate::new(v2::PlanUpdateContent::Items(v2::PlanItems::new(
-        PLAN_ID,
-        entries.collect(),
-    ))))
+    SessionUpdate::PlanUpdate(v2::PlanUpdate::new(v2::PlanUpdateContent::items(PLAN_ID, entries.collect())))
 }
 
 fn usage(session: &Session) -> Option<SessionUpdate> {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use mcode_protocol::ext::session::CommandMeta;
 use mcode_protocol::v2::*;
-use mcode_protocol::{Error, Method, ProtocolVersion, Router, acp, meta};
+use mcode_protocol::{Empty, Error, Method, ProtocolVersion, Router, acp, meta};
 use mcode_session::{Open, Session, SettingCategory};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::opening::{self, Setup};
-use super::{Abilities, Version, prompting, updates};
+use super::{Abilities, Version, prompting, terminals, updates};
 use crate::link::{Link, wire_error, wire_id};
 
 pub(super) fn greet(params: &RawValue) -> Result<(Abilities, Box<RawValue>), Error> {
@@ -29,6 +29,7 @@ pub(super) fn greet(params: &RawValue) -> Result<(Abilities, Box<RawValue>), Err
         forms: request.capabilities.elicitation.is_some_and(|elicitation| elicitation.form.is_some()),
         notices: true,
         compaction: true,
+        plan_updates: true,
         subagents: true,
         buffers: false,
         terminal_output: false,
@@ -63,6 +64,8 @@ pub(super) fn register(router: &mut Router<Link>) {
     router.on(acp::RESUME_SESSION, resume);
     router.on(acp::SET_OPTION, set_option);
     router.on(acp::PROMPT, prompt);
+    router.on(acp::CANCEL_TOOL_CALL, cancel_call);
+    router.on(acp::CANCEL_TERMINAL, terminals::cancel);
 }
 
 async fn new(link: Arc<Link>, request: NewSessionRequest) -> Result<NewSessionResponse, Error> {
@@ -111,6 +114,11 @@ async fn prompt(link: Arc<Link>, request: PromptRequest) -> Result<PromptRespons
     submission.key = request.idempotency_key.map(|key| key.to_string());
     let ticket = session.submit(submission).map_err(wire_error)?;
     Ok(PromptResponse::new(prompting::entered(ticket.entered).await?.0))
+}
+
+async fn cancel_call(link: Arc<Link>, request: CancelToolCallRequest) -> Result<Empty, Error> {
+    link.session_or_subagent(&request.session_id)?.cancel_call(&request.tool_call_id.0).map_err(wire_error)?;
+    Ok(Empty {})
 }
 
 pub(super) fn options(session: &Session) -> Vec<SessionConfigOption> {

@@ -21,7 +21,7 @@ pub(super) fn register(router: &mut Router<Link>, version: Version) {
     };
     router.on(login, self::login);
     router.on(logout, self::logout);
-    router.on(acp::AUTH_STATUS, status);
+    router.on(acp::AUTH_STATUS, async |link, _| Ok(link.auth_status.lock().insert(status(&link)?).clone()));
 }
 
 /// A client with a terminal runs the engine's own command with `login` after it.
@@ -54,7 +54,19 @@ async fn logout(link: Arc<Link>, _: Empty) -> Result<Empty, Error> {
     Ok(Empty {})
 }
 
-async fn status(link: Arc<Link>, _: Empty) -> Result<AuthStatusResponse, Error> {
+/// Keeps a client that has asked for the status up to date. A login may happen in any process, so this reads it afresh.
+pub(crate) fn report_change(link: &Link) {
+    if let Some(known) = &mut *link.auth_status.lock()
+        && let Ok(current) = status(link)
+        && current != *known
+    {
+        *known = current.clone();
+        let update = v2::AuthStatusUpdateNotification::new(current.state).accounts(current.accounts);
+        link.peer.notify(acp::AUTH_STATUS_UPDATE, &update);
+    }
+}
+
+fn status(link: &Link) -> Result<AuthStatusResponse, Error> {
     let mut usable = providers(&link.engine().paths)?.providers;
     usable.retain(|provider| provider.usable);
     let state = if usable.iter().any(|it| it.active) { AuthState::Authenticated } else { AuthState::Unauthenticated };

@@ -113,6 +113,7 @@ impl Chat {
         let transcript = &mut self.transcript;
         match update {
             SessionUpdate::UserMessage(it) => transcript.prompt(&it.message_id.0, text(it.content.take())),
+            SessionUpdate::SessionMessage(it) => transcript.prompt(&it.message_id.0, text(it.content.take())),
             SessionUpdate::AgentMessageChunk(it) => {
                 transcript.append(Voice::Answer, &it.message_id.0, &plain_text(&[it.content]))
             }

@@ -1,5 +1,6 @@
 //! ACP v1, which today's editors speak.
 
+pub(super) mod calls;
 pub(super) mod updates;
 
 use std::path::Path;
@@ -33,6 +34,7 @@ pub(super) fn greet(params: &RawValue) -> Result<(Abilities, Box<RawValue>), Err
         forms: client.elicitation.is_some_and(|elicitation| elicitation.form.is_some()),
         notices: shows.notices.is_some(),
         compaction: shows.compaction.is_some(),
+        plan_updates: client.plan.is_some(),
         subagents: client.subagents.is_some(),
         // With only one of the two, a write could overwrite what the user has not saved.
         buffers: client.fs.read_text_file && client.fs.write_text_file,
@@ -181,7 +183,7 @@ pub(super) async fn request_permission(
     request: v2::RequestPermissionRequest,
     call: CallUpdate<'_>,
 ) -> Result<v2::RequestPermissionResponse, Error> {
-    let mut call = updates::tool_call(call);
+    let mut call = calls::patch(call);
     let reason = request.description.filter(|reason| !reason.is_empty()).map(ToolCallContent::from);
     call.fields.content.get_or_insert_default().splice(..0, reason);
     let request = RequestPermissionRequest::new(request.session_id.0, call, reshape(request.options)?);

@@ -1,5 +1,6 @@
 //! The standard methods, on both versions.
 
+mod controls;
 mod editors;
 mod errors;
 #[path = "../../../examples/minimal_client.rs"]

@@ -63,16 +63,27 @@ fn every_message_to_and_from_the_official_sdk_fits_its_schemas() {
     if !have_program("acp-sdk-client") {
         return;
     }
-    for (version, expected) in [
-        ("v1", ["tool_call", "plan", "user_message_chunk"]),
-        ("v2", ["state_update", "plan_update", "replay_complete"]),
-    ] {
+    let in_both = "agent_thought_chunk tool_call_update usage_update notice plan_update plan_removed subagent_update \
+                   session_message auth/status_update";
+    for (version, own) in
+        [("v1", "tool_call user_message_chunk"), ("v2", "state_update terminal_update replay_complete")]
+    {
+        let scenario = project();
         let todos = json!({"todos": [{"content": "Tell the user", "status": "pending", "priority": "high"}]});
         let question = json!({"steps": [{"question": "Shall I stop?", "options": ["Yes", "No"]}]});
+        let rename_account = format!("sed -i 's/name: Work/name: Home/' {:?}", scenario.data_dir().join("config.yaml"));
         let mut steps = Vec::from(fix());
-        steps.insert(4, call("todowrite", todos).call("ask_user", question));
-        steps.insert(5, http_error(529, "Overloaded").header("retry-after", "0"));
-        let scenario = project().model(steps).model([say("On and on").hold(&Hold::new()), http_error(400, "No.")]);
+        let everything_else = [
+            call("todowrite", todos).call("ask_user", question),
+            http_error(529, "Overloaded").header("retry-after", "0"),
+            call("task", json!({"agent_name": "explore", "description": "Look", "prompt": "Look around."})),
+            say("Looked."),
+            call("bash", json!({"command": "sleep 300", "run_in_background": true})),
+            call("task_stop", json!({"task_id": "task_1"})).call("todowrite", json!({"todos": []})),
+            bash(rename_account),
+        ];
+        steps.splice(4..4, everything_else);
+        let scenario = scenario.model(steps).model([say("On and on").hold(&Hold::new()), http_error(400, "No.")]);
         let seen =
             Running::start(scenario.program("acp-sdk-client").arg(version).arg(Scenario::binary()).arg("acp")).wait();
         let seen = seen.exited(0).json();
@@ -80,7 +91,7 @@ fn every_message_to_and_from_the_official_sdk_fits_its_schemas() {
         assert_eq!(seen["stops"], json!(["end_turn", "cancelled", "error"]));
         assert_eq!((&seen["questions"], &seen["titles"]), (&json!(1), &json!(["Named by the SDK"])));
         assert!(seen["permissions"].as_u64() >= Some(1) && seen["replayed"].as_u64() >= Some(3), "{seen}");
-        for kind in ["agent_thought_chunk", "tool_call_update", "usage_update", "notice"].iter().chain(&expected) {
+        for kind in [in_both, own].into_iter().flat_map(str::split_whitespace) {
             assert!(seen["updates"].as_array().unwrap().contains(&json!(kind)), "no {kind} in {seen}");
         }
         assert_fixed(&scenario);

@@ -37,6 +37,8 @@ fn a_login_in_a_terminal_takes_effect_without_a_restart() {
 
         acp.call(logout, json!({}));
         assert_eq!(acp.try_call("session/new", new_session).unwrap_err()["code"], -32000);
+        let told = acp.received("auth/status_update");
+        assert_eq!((told.len(), &told[0], &told[1]["state"]), (2, &status, &json!("unauthenticated")));
     }
 }
 

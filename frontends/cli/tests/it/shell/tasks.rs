@@ -17,7 +17,7 @@ fn a_command_that_outlasts_its_wait_goes_on_and_its_end_wakes_the_session() {
     let (mut acp, session) = open(&scenario);
     let turn = acp.prompt(&session, "Go.");
     assert!(scenario.results()[0].starts_with("[Running in the background as task_1."), "{:?}", scenario.results());
-    assert_eq!(turn.end["background"][0]["toolCallId"], "call_1");
+    assert_eq!(turn.end["background"][0]["terminalId"], "task_1");
 
     scenario.write("go", "");
     let news = scenario.request(2).user_texts().pop().unwrap().to_owned();

@@ -3,7 +3,7 @@
 use mcode_conformance::*;
 use serde_json::{Value, json};
 
-use crate::acp::{full_access, own_client};
+use crate::acp::{full_access, own_client, text};
 
 fn task(agent: &str, prompt: &str, more: Value) -> Step {
     let mut arguments = json!({"agent_name": agent, "description": prompt, "prompt": prompt});
@@ -124,6 +124,46 @@ fn its_approvals_reach_the_user_on_the_session_that_the_client_knows() {
             "{first_mention}"
         );
     }
+}
+
+#[test]
+fn its_task_comes_from_its_parent_and_the_call_refers_to_it_even_in_a_replay() {
+    for (version, capabilities) in [(Version::V1, json!({"subagents": {}})), (Version::V2, json!({}))] {
+        let scenario = two_sides([task("worker", "dig", json!({})), say("Dug.")], [say("Gold.")]);
+        let mut acp = scenario.acp_with(version, capabilities.clone());
+        let session = acp.new_session();
+        let turn = acp.prompt(&session, "go");
+        let child = turn.updates_of("subagent_update")[0]["sessionId"].clone();
+        let task = acp.wait_for_update("its task", |update| update["sessionUpdate"] == "session_message");
+        assert_eq!(
+            json!([task["senderSessionId"], task["recipientSessionId"], task["content"]]),
+            json!([session, child, text("dig")])
+        );
+        let mentions = |updates: &[Value]| -> Vec<Value> {
+            let refers = |it: &Value| it["content"][0] == json!({"type": "session", "sessionId": child});
+            let mentions = updates.iter().filter(|it| refers(it) || it["sessionId"] == child && it["title"] == "dig");
+            mentions.map(|it| it.get("status").unwrap_or(&it["sessionUpdate"]).clone()).collect()
+        };
+        assert_eq!(mentions(&turn.updates), ["subagent_update", "in_progress", "subagent_update", "completed"]);
+        acp.close();
+        assert_eq!(
+            mentions(&scenario.acp_with(version, capabilities).replay(&session)),
+            ["subagent_update", "completed"]
+        );
+        assert_eq!(mentions(&scenario.acp(Version::V1).replay(&session)), [""; 0]);
+    }
+}
+
+#[test]
+fn cancelling_its_call_stops_it_and_the_parent_goes_on() {
+    let scenario = two_sides([task("worker", "dig", json!({})), say("Never mind.")], [silence()]);
+    let mut acp = own_client(&scenario);
+    let session = acp.new_session();
+    let pending = acp.start_prompt(&session, "go");
+    scenario.request(1);
+    acp.call("tool_call/cancel", json!({"sessionId": session, "toolCallId": "call_1"}));
+    assert_eq!(acp.finish(pending).text(), "Never mind.");
+    acp.wait_for("its stop", |it| it["params"]["subagents"][0]["status"] == "stopped");
 }
 
 #[test]

@@ -1,0 +1,131 @@
+//! Tool calls as v1 has them: diffs are whole texts, and a command's output is fenced text or one of Zed's terminals.
+
+use mcode_agent::Outcome;
+use mcode_host::text::{fenced, tail};
+use mcode_model::Content;
+use mcode_protocol::v1::*;
+use mcode_session::Session;
+use serde_json::{Value, json};
+
+use super::updates::send;
+use crate::acp::calls::{CallUpdate, Stage};
+use crate::link::Link;
+
+const SHOWN_OUTPUT_BYTES: usize = 8 * 1024;
+
+/// How an open call's output is being shown.
+pub(super) enum OutputView {
+    Terminal {
+        has_output: bool,
+    },
+    /// The end of it. There is no appending in v1, so this is sent again each time.
+    Fenced(String),
+}
+
+pub(in crate::acp) fn call(link: &Link, session: &Session, call: CallUpdate<'_>) {
+    let update = match call.stage {
+        Stage::Made => SessionUpdate::ToolCall(begin(link, session, call)),
+        Stage::Pending | Stage::Running => SessionUpdate::ToolCallUpdate(patch(call)),
+        Stage::Finished(_) => SessionUpdate::ToolCallUpdate(finish(link, session, call)),
+    };
+    send(link, session, update);
+}
+
+fn begin(link: &Link, session: &Session, call: CallUpdate<'_>) -> ToolCall {
+    let (id, mut begun) = (call.id, ToolCall::new(call.id.to_owned(), ""));
+    // Zed makes a terminal only along with its call.
+    if link.abilities.terminal_output && call.name == Some("bash") {
+        begun.content = vec![ToolCallContent::Terminal(Terminal::new(id.to_owned()))];
+        begun.meta = Some(meta("terminal_info", json!({"terminal_id": id, "cwd": session.cwd})));
+        link.shown(session).v1.outputs.insert(id.to_owned(), OutputView::Terminal { has_output: false });
+    }
+    begun.update(patch(call).fields);
+    begun
+}
+
+fn finish(link: &Link, session: &Session, mut call: CallUpdate<'_>) -> ToolCallUpdate {
+    let (id, view) = (call.id, link.shown(session).v1.outputs.remove(call.id));
+    let Some(OutputView::Terminal { has_output }) = view else {
+        if call.kind == Some(mcode_agent::ToolKind::Execute) {
+            call.content = vec![Content::Text(fenced("", &Content::text_of(&call.content)))].into();
+        }
+        return patch(call);
+    };
+    if !has_output {
+        send(link, session, SessionUpdate::ToolCallUpdate(terminal_output(id, &Content::text_of(&call.content))));
+    }
+    let code = call.details.and_then(|details| details.pointer("/processOutput/exitCode"));
+    let mut update = patch(call);
+    update.fields.content = None;
+    update.meta.get_or_insert_default().extend(meta("terminal_exit", json!({"terminal_id": id, "exit_code": code})));
+    update
+}
+
+pub(in crate::acp) fn output(link: &Link, session: &Session, call: &str, text: &str) {
+    let update = match link.shown(session).v1.outputs.entry(call.into()).or_insert(OutputView::Fenced(String::new())) {
+        OutputView::Terminal { has_output } => {
+            *has_output = true;
+            terminal_output(call, text)
+        }
+        OutputView::Fenced(shown) => {
+            *shown = tail(&format!("{shown}{text}"), SHOWN_OUTPUT_BYTES).to_owned();
+            ToolCallUpdate::new(call.to_owned(), ToolCallUpdateFields::new().content(vec![fenced("", shown).into()]))
+        }
+    };
+    send(link, session, SessionUpdate::ToolCallUpdate(update));
+}
+
+pub(super) fn patch(call: CallUpdate<'_>) -> ToolCallUpdate {
+    let subagent = call.subagent.iter().map(|id| ToolCallContent::Session(SessionReference::new(id.0.clone())));
+    let diffs = call.changes.iter().map(|change| {
+        let diff = Diff::new(&change.path, change.after.as_deref().unwrap_or_default());
+        ToolCallContent::Diff(diff.old_text(change.before.as_deref().map(str::to_owned)))
+    });
+    let content = subagent.chain(diffs).chain(call.content.iter().map(|content| block_of(content).into()));
+    let mut fields = ToolCallUpdateFields::new().status(status(call.stage)).kind(call.kind.map(kind));
+    fields.name = call.name.map(str::to_owned);
+    fields.title = call.title.map(str::to_owned);
+    fields.content = call.replacement(content.collect());
+    fields.locations = (!call.locations.is_empty()).then(|| call.locations.iter().map(ToolCallLocation::new).collect());
+    fields.raw_output = call.details.cloned();
+    let meta = call.meta();
+    ToolCallUpdate::new(call.id.to_owned(), fields.raw_input(call.arguments)).meta(meta)
+}
+
+fn block_of(content: &Content) -> ContentBlock {
+    match content {
+        Content::Text(text) => text.into(),
+        Content::Image(image) => ContentBlock::Image(ImageContent::new(&*image.base64, image.media_type.as_str())),
+    }
+}
+
+fn status(stage: Stage) -> ToolCallStatus {
+    match stage {
+        Stage::Made | Stage::Pending => ToolCallStatus::Pending,
+        Stage::Running => ToolCallStatus::InProgress,
+        Stage::Finished(Outcome::Succeeded) => ToolCallStatus::Completed,
+        Stage::Finished(_) => ToolCallStatus::Failed,
+    }
+}
+
+fn kind(kind: mcode_agent::ToolKind) -> ToolKind {
+    match kind {
+        mcode_agent::ToolKind::Read => ToolKind::Read,
+        mcode_agent::ToolKind::Edit => ToolKind::Edit,
+        mcode_agent::ToolKind::Search => ToolKind::Search,
+        mcode_agent::ToolKind::Execute => ToolKind::Execute,
+        mcode_agent::ToolKind::Think => ToolKind::Think,
+        mcode_agent::ToolKind::Fetch => ToolKind::Fetch,
+        mcode_agent::ToolKind::SwitchMode => ToolKind::SwitchMode,
+        mcode_agent::ToolKind::Other => ToolKind::Other,
+    }
+}
+
+fn terminal_output(call: &str, text: &str) -> ToolCallUpdate {
+    let output = meta("terminal_output", json!({"terminal_id": call, "data": text}));
+    ToolCallUpdate::new(call.to_owned(), ToolCallUpdateFields::new()).meta(output)
+}
+
+fn meta(key: &str, value: Value) -> Meta {
+    Meta::from_iter([(key.to_owned(), value)])
+}
