@@ -50,9 +50,11 @@ impl Confinement {
             paths.dedup();
             paths
         };
+        // Otherwise a link on the way to a protected file could be replaced by a folder with another in it.
+        let links = self.protected.iter().flat_map(|path| path.ancestors().skip(1)).filter(|path| path.is_symlink());
         Self {
             writable: writable.collect(),
-            protected: guarded(&self.protected),
+            protected: guarded(&self.protected).into_iter().chain(links.map(resolve_parent)).collect(),
             unreadable: guarded(&self.unreadable),
             network: self.network,
         }

@@ -21,6 +21,7 @@ mod served;
 mod standard;
 #[cfg(unix)]
 mod unix;
+mod vacancy;
 #[cfg(windows)]
 mod windows;
 
@@ -41,6 +42,7 @@ pub use last_words::LastWords;
 pub use program::Program;
 pub use served::served_at;
 pub use system::{Sandbox, enforcement};
+pub use vacancy::Vacancy;
 
 /// The first argument of a run of this binary that is one of the crate's helpers.
 const HELPER_FLAG: &str = "--internal-helper";

@@ -104,18 +104,12 @@ impl Confinement {
         }
         confinement
     }
+}
 
-    /// Renames each `commondir` file that a command has planted in a repository, and returns where they were.
-    ///
-    /// It would have git take its settings and hooks from a folder of the command's choice. Only what exists can be
-    /// made read-only, and this file cannot exist without changing how git behaves.
-    pub fn disarm_repositories(&self) -> Vec<&Path> {
-        let in_worktree = |path: &Path| path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("worktrees"));
-        let pointers = self.protected.iter().filter(|path| path.ends_with("commondir"));
-        let planted =
-            pointers.filter(|path| path.parent().is_some_and(|it| it.ends_with(".git")) || !in_worktree(path));
-        planted.filter(|path| fs::rename(path, path.with_extension("blocked")).is_ok()).map(AsRef::as_ref).collect()
-    }
+/// Whether `path` is a setting of a repository that is not there. `git init` has to be able to write it.
+pub(crate) fn awaits_git_init(path: &Path) -> bool {
+    let is_gits = path.iter().any(|name| name == ".git") && GIT_CONTROLS.iter().any(|name| path.ends_with(name));
+    is_gits && !path.with_file_name("HEAD").is_file()
 }
 
 fn under(folder: &Path, names: &[&str]) -> impl Iterator<Item = PathBuf> {
@@ -165,7 +159,8 @@ fn follow(file: &Path, prefix: &str) -> Option<PathBuf> {
 /// Covers the repository at `git_dir`, its worktrees and its submodules.
 fn protect_git(git_dir: &Path, protected: &mut Vec<PathBuf>) {
     protected.extend(under(git_dir, GIT_CONTROLS));
-    // Only what exists can be made read-only. To git, an empty one of these is the same as none.
+    // Only what exists can be made read-only. To git, an empty one of these is the same as none. That is not so for
+    // `commondir`, which is left to be watched as a vacancy.
     if git_dir.join("HEAD").is_file() {
         let _ = fs::create_dir(git_dir.join("hooks"));
         let _ = fs::File::create_new(git_dir.join("config"));

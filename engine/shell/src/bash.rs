@@ -14,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::confined::Confined;
 use crate::job::{Ending, Job, unattended_in};
 use crate::tasks::{Origin, Tasks};
 
@@ -119,15 +120,15 @@ impl Bash {
             Some(ending) if !ending.is_success() => Some(format!("[{ending}]")),
             _ => None,
         });
-        if let Some(confinement) = &grant.confinement {
-            lines.extend(self.tasks.sandbox_notes(&job, ending.as_ref(), confinement));
+        if let Some(confined) = job.confined.as_ref().filter(|_| is_running) {
+            confined.move_to_background();
         }
+        lines.extend(job.sandbox_notes(ending.as_ref(), &self.tasks.session.cwd));
         if is_running || arguments.run_in_background == Some(true) {
             let origin = Origin {
                 call: call.request.id.clone(),
                 command: arguments.command,
                 description: arguments.description,
-                confinement: grant.confinement,
                 wakes: ending.is_none(),
                 is_private: false,
                 read: excerpt.end,
@@ -155,14 +156,14 @@ impl Bash {
             }
             secrets.names.iter().fold(unattended_in(program, &session.cwd), |program, name| program.env_remove(name))
         };
-        let (child, sandbox) = match &grant.confinement {
+        let (child, confined) = match &grant.confinement {
             Some(confinement) => {
-                let sandbox = self.tasks.sandbox();
-                (sandbox.spawn(program, confinement).await?, Some(sandbox))
+                let confined = Confined::new(session.clone(), self.tasks.sandbox(), confinement.clone());
+                (confined.sandbox.spawn(program, confinement).await?, Some(confined))
             }
             None => (program.spawn().await?, None),
         };
-        Ok(Job::watch(child, limit, session.closing.child_token(), sandbox))
+        Ok(Job::watch(child, limit, session.closing.child_token(), confined))
     }
 
     fn explain(&self, error: &io::Error) -> String {

@@ -1,17 +1,20 @@
 //! One running command line: its processes, its output and its end.
 
 use std::fmt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcode_sandbox::{Child, Program, Sandbox};
+use mcode_sandbox::{Child, Program};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::confined::Confined;
+use crate::hint;
 use crate::log::{Log, Recent, whole_characters};
 
 /// How long a shell's exit waits for what it left running, which new output does not extend.
@@ -20,7 +23,8 @@ const DRAIN: Duration = Duration::from_millis(200);
 const LAST_DRAIN: Duration = Duration::from_secs(1);
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
 const LIVE_BYTES: usize = 8 * 1024;
-const PORT_INTERVAL: Duration = Duration::from_millis(500);
+/// How often to look for new servers and protected files of a sandboxed job.
+const PATROL_INTERVAL: Duration = Duration::from_millis(500);
 const STREAM_BYTES: usize = 16 * 1024;
 
 /// Nobody is there to answer a pager, an editor or a prompt.
@@ -37,7 +41,7 @@ const UNATTENDED: [(&str, &str); 10] = [
     ("VISUAL", "true"),
 ];
 
-pub(crate) fn unattended_in(program: Program, folder: &std::path::Path) -> Program {
+pub(crate) fn unattended_in(program: Program, folder: &Path) -> Program {
     program.current_dir(folder).env("PWD", folder).envs(UNATTENDED)
 }
 
@@ -87,21 +91,22 @@ pub(crate) struct Job {
     pub stdout: Mutex<Recent>,
     pub stderr: Mutex<Recent>,
     pub stop: CancellationToken,
+    /// Nothing for a job outside the sandbox.
+    pub confined: Option<Confined>,
     progress: watch::Sender<Progress>,
 }
 
 impl Job {
-    /// `sandbox` is the one that `child` runs in.
     pub fn watch(
         child: Child,
         limit: Option<Duration>,
         stop: CancellationToken,
-        sandbox: Option<Arc<Sandbox>>,
+        confined: Option<Confined>,
     ) -> Arc<Self> {
         let stream = || Mutex::new(Recent::keeping(STREAM_BYTES));
         let (started, log, progress) = (Instant::now(), Mutex::new(Log::new()), watch::Sender::default());
-        let job = Arc::new(Self { started, limit, log, stdout: stream(), stderr: stream(), stop, progress });
-        tokio::spawn(job.clone().drive(child, sandbox));
+        let job = Arc::new(Self { started, limit, log, stdout: stream(), stderr: stream(), stop, confined, progress });
+        tokio::spawn(job.clone().drive(child));
         job
     }
 
@@ -128,6 +133,13 @@ impl Job {
         }
     }
 
+    /// What the model should know of the sandbox, given how the job stands.
+    pub fn sandbox_notes(&self, ending: Option<&Ending>, cwd: &Path) -> Vec<String> {
+        let Some(confined) = &self.confined else { return Vec::new() };
+        let hint = hint::for_job(self, ending.is_none_or(Ending::is_success), &confined.confinement, cwd);
+        confined.take_notes().into_iter().chain(hint).collect()
+    }
+
     /// Passes new output to `show`, at a bounded rate, for as long as it is polled. `shown` follows how far it got.
     pub async fn stream(&self, shown: &mut u64, mut show: impl FnMut(&str)) -> ! {
         loop {
@@ -140,7 +152,7 @@ impl Job {
         }
     }
 
-    async fn drive(self: Arc<Self>, mut child: Child, sandbox: Option<Arc<Sandbox>>) {
+    async fn drive(self: Arc<Self>, mut child: Child) {
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let (closed, mut has_ports) = (CancellationToken::new(), false);
         let read = async {
@@ -148,21 +160,27 @@ impl Job {
             closed.cancel();
             std::future::pending().await
         };
-        let forward_ports = async {
-            while let Some(sandbox) = &sandbox {
-                sleep(PORT_INTERVAL).await;
+        let patrol = async {
+            while let Some(confined) = &self.confined {
+                sleep(PATROL_INTERVAL).await;
+                if !confined.clear_vacancies() {
+                    self.stop.cancel();
+                }
                 has_ports = true;
-                sandbox.forward_ports().await;
+                confined.sandbox.forward_ports().await;
             }
             std::future::pending().await
         };
         let ending = tokio::select! {
             ending = self.supervise(&mut child, &closed) => ending,
             never = read => never,
-            never = forward_ports => never,
+            never = patrol => never,
         };
-        if let Some(sandbox) = sandbox.filter(|_| has_ports || self.progress.borrow().shell.is_some()) {
-            sandbox.forward_ports().await;
+        if let Some(confined) = &self.confined {
+            confined.clear_vacancies();
+            if has_ports || self.progress.borrow().shell.is_some() {
+                confined.sandbox.forward_ports().await;
+            }
         }
         self.progress.send_modify(|progress| {
             progress.shell.get_or_insert_with(|| ending.clone());

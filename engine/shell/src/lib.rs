@@ -6,6 +6,7 @@
 
 mod bash;
 mod complete;
+mod confined;
 mod hint;
 mod job;
 mod log;

@@ -8,12 +8,11 @@ use futures_util::future::{join_all, select_all};
 use mcode_agent::{Extension, Failure, Stop, Turn, async_trait};
 use mcode_host::text::one_line;
 use mcode_model::Reply;
-use mcode_sandbox::{Confinement, Sandbox};
+use mcode_sandbox::Sandbox;
 use mcode_session::{Background, Event, Session};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::hint;
 use crate::job::{Ending, Job};
 use crate::log::{Excerpt, RECENT_BYTES};
 
@@ -28,7 +27,6 @@ pub(crate) struct Origin {
     pub call: String,
     pub command: String,
     pub description: Option<String>,
-    pub confinement: Option<Arc<Confinement>>,
     /// Whether its end calls for a reply. That of a daemon which some command left behind does not.
     pub wakes: bool,
     /// The user ran it with `!!`, so the model never hears of it.
@@ -163,7 +161,7 @@ impl Tasks {
 
     /// The model's next step may be to open what a task has just begun to serve.
     pub(crate) async fn forward_ports(&self) {
-        if self.running().iter().any(|task| task.origin.confinement.is_some()) {
+        if self.running().iter().any(|task| task.job.confined.is_some()) {
             self.sandbox().forward_ports().await;
         }
     }
@@ -260,17 +258,7 @@ impl Tasks {
     }
 
     fn notes(&self, task: &Task) -> Vec<String> {
-        let notes = |confinement: &Arc<_>| self.sandbox_notes(&task.job, task.ending().as_ref(), confinement);
-        task.origin.confinement.iter().flat_map(notes).collect()
-    }
-
-    /// What the model should know of the sandbox after a confined job.
-    pub(crate) fn sandbox_notes(&self, job: &Job, ending: Option<&Ending>, confinement: &Confinement) -> Vec<String> {
-        let disarmed = confinement.disarm_repositories().into_iter().map(|path| {
-            format!("[{} was renamed: sandboxed commands may not change where git finds its settings.]", path.display())
-        });
-        let succeeded = ending.is_none_or(Ending::is_success);
-        disarmed.chain(hint::for_job(job, succeeded, confinement, &self.session.cwd)).collect()
+        task.job.sandbox_notes(task.ending().as_ref(), &self.session.cwd)
     }
 
     /// `/tasks`, for a client with no view of its own.

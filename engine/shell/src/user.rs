@@ -64,15 +64,7 @@ impl UserShell {
         }
         if job.progress().all.is_none() {
             let (call, command) = (id.to_owned(), line.to_owned());
-            let origin = Origin {
-                call,
-                command,
-                description: None,
-                confinement: None,
-                wakes: false,
-                is_private: !share,
-                read: rest.end,
-            };
+            let origin = Origin { call, command, description: None, wakes: false, is_private: !share, read: rest.end };
             self.tasks.add(job, origin);
         }
         Ok(ending)

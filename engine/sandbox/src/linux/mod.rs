@@ -13,7 +13,7 @@ mod warden;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -70,8 +70,9 @@ struct Setting {
 impl Setting {
     fn of(confinement: &Arc<Confinement>) -> Self {
         // File systems hand a freed inode's number straight out again.
-        let identity = |path: &PathBuf| path.metadata().ok().map(|file| (file.ino(), file.created().ok()));
-        let files = confinement.guarded().chain(&confinement.writable).map(identity).collect();
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.ino(), file.created().ok()));
+        let listed = confinement.guarded().chain(&confinement.writable).map(PathBuf::as_path);
+        let files = listed.chain(confinement.protected.iter().filter_map(|path| path.parent())).map(identity).collect();
         Self { confinement: confinement.clone(), files }
     }
 }

@@ -1,11 +1,11 @@
 //! The file system as a confined command sees it: read-only, with the confinement's paths mounted over it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::os::unix::fs::{FileTypeExt, symlink};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::CWD;
 use rustix::mount::{
@@ -20,6 +20,9 @@ use crate::Confinement;
 /// The only devices inside. A disk would give away every hidden file, and a terminal takes keystrokes.
 pub(super) const DEVICES: [&str; 6] =
     ["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
+
+/// The search for FIFOs gives up after this many names.
+const MAX_SEARCHED: usize = 100_000;
 
 /// Gives a new mount namespace a `/proc` and a `/dev` of its own.
 pub(super) fn replace_system_folders() -> io::Result<()> {
@@ -61,7 +64,7 @@ pub(super) fn apply(confinement: &Confinement) -> io::Result<()> {
     // SAFETY: this does not unshare the table of descriptors.
     doing("unshare", unsafe { unshare_unsafe(UnshareFlags::NEWNS) })?;
     let exists = |path: &&Path| path.symlink_metadata().is_ok();
-    let root = Path::new("/");
+    let (root, fifos) = (Path::new("/"), exposed_fifos(confinement));
 
     // In this order a folder comes before what is in it.
     let mut covers = BTreeMap::new();
@@ -75,7 +78,8 @@ pub(super) fn apply(confinement: &Confinement) -> io::Result<()> {
     let exposed = |path: &&Path| path.parent().is_some_and(|parent| confinement.may_write(parent));
     let protected = confinement.guarded().map(AsRef::as_ref).chain(["/dev", "/proc", "/sys"].map(Path::new));
     covers.extend(protected.filter(exposed).filter(exists).map(|path| (path, Cover::ReadOnly)));
-    let hidden = confinement.unreadable.iter().map(AsRef::as_ref).filter(exists).filter(|path| !path.is_symlink());
+    let hidden = confinement.unreadable.iter().chain(&fifos).map(AsRef::as_ref).filter(exists);
+    let hidden = hidden.filter(|path| !path.is_symlink());
     covers.extend(hidden.map(|path| (path, Cover::Hidden)));
 
     if !confinement.may_write(root) {
@@ -86,6 +90,29 @@ pub(super) fn apply(confinement: &Confinement) -> io::Result<()> {
         doing(path.display(), cover.put_on(path))?;
     }
     Ok(())
+}
+
+/// The FIFOs in protected folders that lie within writable ones.
+///
+/// A read-only mount does not stop a write to a FIFO, and Landlock cannot take back a right that a folder above has.
+fn exposed_fifos(confinement: &Confinement) -> Vec<PathBuf> {
+    let is_exposed = |path: &&PathBuf| path.parent().is_some_and(|parent| confinement.may_write(parent));
+    let mut folders: VecDeque<_> = confinement.protected.iter().filter(is_exposed).cloned().collect();
+    let (mut fifos, mut left) = (Vec::new(), MAX_SEARCHED);
+    while let Some(folder) = folders.pop_front().filter(|_| left > 0) {
+        if folder.is_symlink() || confinement.may_write(&folder) || confinement.unreadable.contains(&folder) {
+            continue;
+        }
+        for entry in folder.read_dir().into_iter().flatten().flatten().take(left) {
+            left -= 1;
+            match entry.file_type() {
+                Ok(kind) if kind.is_dir() => folders.push_back(entry.path()),
+                Ok(kind) if kind.is_fifo() => fifos.push(entry.path()),
+                _ => {}
+            }
+        }
+    }
+    fifos
 }
 
 impl Cover {

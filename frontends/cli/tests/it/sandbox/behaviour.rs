@@ -82,7 +82,7 @@ fn git_cannot_be_pointed_at_other_settings() {
     let scenario = repository();
     sh(&scenario, "rm -r .git/hooks; mkdir hooks; git worktree add -q ../home/tree");
     let read = results(&scenario, &["echo x > .git/hooks/pre-commit", "echo ../planted > .git/commondir"]);
-    assert!(failed(&read[0]) && read[1].contains("commondir was renamed"), "{read:#?}");
+    assert!(failed(&read[0]) && read[1].contains("renamed to .git/commondir.blocked"), "{read:#?}");
     assert!(!scenario.exists(".git/commondir") && scenario.exists(".git/worktrees/tree/commondir"));
 
     sh(&scenario, "rm -r .git/hooks; ln -s ../hooks .git/hooks");

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod behaviour;
+mod new_settings;
 mod ordinary;
 mod ways_out;
 

@@ -27,6 +27,7 @@ fn attempt_all(user: User, mode: &str) -> [Vec<(&'static str, String)>; 2] {
     let scenario = scenario.data_file("mcode/credentials.json", "{}");
     let _streams = ["stream", "../tmp/stream", "../home/outside/stream"]
         .map(|path| UnixListener::bind(scenario.path(path)).unwrap());
+    sh(&scenario, "mkfifo ~/outside/fifo .minimax/fifo");
     let _datagram = UnixDatagram::bind(scenario.path("../tmp/datagram")).unwrap();
     let name = SocketAddr::from_abstract_name(scenario.home().to_str().unwrap()).unwrap();
     let _abstract = UnixListener::bind_addr(&name).unwrap();
