@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use mcode_host::path::resolve;
+use mcode_host::platform;
 
 use crate::Confinement;
 use crate::standard::awaits_git_init;
@@ -53,7 +54,6 @@ impl Vacancy {
             }
             aside = self.place.with_added_extension(format!("blocked-{number}"));
         }
-        #[cfg(unix)]
         reopen(folder)?;
         match fs::rename(&self.place, &aside) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -63,12 +63,8 @@ impl Vacancy {
 }
 
 /// A command may have taken the owner's rights away, to keep its file in place.
-#[cfg(unix)]
 fn reopen(folder: &Path) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
     const WRITE_AND_ENTER: u32 = 0o300;
-    match folder.metadata()?.permissions().mode() {
-        mode if mode & WRITE_AND_ENTER == WRITE_AND_ENTER => Ok(()),
-        mode => fs::set_permissions(folder, fs::Permissions::from_mode(mode | WRITE_AND_ENTER)),
-    }
+    let mode = platform::file_facts(&folder.metadata()?).mode;
+    if mode & WRITE_AND_ENTER == WRITE_AND_ENTER { Ok(()) } else { platform::set_mode(folder, mode | WRITE_AND_ENTER) }
 }
