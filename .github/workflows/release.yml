@@ -15,7 +15,10 @@ jobs:
       MCODE_RELEASES_URL: ${{ github.server_url }}/${{ github.repository }}/releases/latest/download
     steps:
       - uses: actions/checkout@v4
-      - run: rustup update stable && .ci/package
+      - run: rustup update stable
+      - if: matrix.system == 'ubuntu-22.04'
+        run: .ci/list-hot-code
+      - run: .ci/package
         shell: bash
       - uses: actions/upload-artifact@v4
         with:

@@ -8,6 +8,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod hot_code;
 mod interfaces;
 mod model;
 mod platform;
@@ -41,6 +43,10 @@ pub struct Flags {
     /// Write the comparison with the peers here, as SVG
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Time nothing, and print the functions that run. The binary must have its symbols
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[arg(long, requires = "mcode")]
+    list_hot_code: bool,
 }
 
 impl Flags {
@@ -52,6 +58,10 @@ impl Flags {
 fn main() {
     let flags = Flags::parse();
     let mcode = flags.mcode.clone().unwrap_or_else(build).canonicalize().unwrap();
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    if flags.list_hot_code {
+        return hot_code::print(&mcode);
+    }
     platform::isolate().expect("the benchmark needs a network namespace, so that no agent can call home");
     let agents = Agent::installed(&mcode);
     let mut rows = Vec::new();
