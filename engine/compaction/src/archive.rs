@@ -1,14 +1,22 @@
 //! Files that hold what left the context, for the model to read back.
+//!
+//! Each session writes to a folder of its own, and notes that in its state. A fork inherits the note along with the
+//! messages that name the files, and a folder lasts while any session has a note of it.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use base64::Engine;
+use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use mcode_agent::{Failure, FailureKind};
 use mcode_host::text::head;
 use mcode_model::Image;
-use mcode_session::Session;
+use mcode_session::{Engine, Session, blocking, storage_failure};
+
+const NOTE_PREFIX: &str = "archive/";
 
 /// Files are named as a compaction is planned, and written only once it is sure to happen.
 pub struct Archive {
@@ -18,7 +26,7 @@ pub struct Archive {
 
 impl Archive {
     pub fn of(session: &Session) -> Self {
-        Self { folder: session.engine.paths.archive(&session.cwd).join(session.id.as_str()), files: Vec::new() }
+        Self { folder: folder_of(session), files: Vec::new() }
     }
 
     pub fn text(&mut self, kind: &str, text: &str) -> String {
@@ -45,11 +53,12 @@ impl Archive {
         path
     }
 
-    pub async fn write(self) -> Result<(), Failure> {
+    pub async fn write(self, session: &Session) -> Result<(), Failure> {
+        session.save_state(&format!("{NOTE_PREFIX}{}", session.id), &session.id.as_str())?;
         let folder = self.folder.clone();
-        let written = mcode_session::blocking(move || {
+        let written = blocking(move || {
             mcode_host::platform::create_private_dir(&self.folder)?;
-            self.files.iter().try_for_each(|(path, bytes)| std::fs::write(path, bytes))
+            self.files.iter().try_for_each(|(path, bytes)| fs::write(path, bytes))
         });
         written.await.map_err(|error| {
             Failure::new(
@@ -58,4 +67,36 @@ impl Archive {
             )
         })
     }
+}
+
+pub fn folder_of(session: &Session) -> PathBuf {
+    session.engine.paths.archive(&session.cwd).join(session.id.as_str())
+}
+
+/// Removes the folders that no session has a note of. Call this once a session has been deleted.
+pub async fn forget_deleted(engine: &Arc<Engine>) -> Result<(), Failure> {
+    let engine = engine.clone();
+    blocking(move || {
+        // Listed first, since a note is saved before its folder is made.
+        let folders: Vec<_> = folders_in(&engine.paths.archives()).flat_map(|it| folders_in(&it)).collect();
+        let mut noted = HashSet::new();
+        let note = |json: &str| noted.extend(serde_json::from_str::<String>(json));
+        engine.store()?.each_state(NOTE_PREFIX, note).map_err(storage_failure)?;
+        let is_noted = |folder: &Path| noted.contains(&*folder.file_name().unwrap_or_default().to_string_lossy());
+        for folder in folders.iter().filter(|folder| !is_noted(folder)) {
+            // Another engine may be removing it too.
+            if let Err(error) = fs::remove_dir_all(folder)
+                && folder.exists()
+            {
+                let problem = format!("the session is deleted, but {} is not: {error}", folder.display());
+                return Err(Failure::new(FailureKind::Storage, format!("{problem}; delete it yourself")));
+            }
+        }
+        Ok(())
+    })
+    .await
+}
+
+fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(|path| path.is_dir())
 }

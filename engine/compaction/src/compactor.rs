@@ -1,8 +1,8 @@
 //! One compaction, from its plan to its entry.
 
-use mcode_agent::{Failure, History, Kept, MessageId, Severity, Turn};
+use mcode_agent::{Failure, Kept, MessageId, Severity, Turn};
 use mcode_assets::prompts;
-use mcode_model::{Content, Message, ToolResult};
+use mcode_model::Message;
 use mcode_session::{CompactionStatus, Event, Session};
 
 use crate::archive::Archive;
@@ -78,7 +78,7 @@ impl Compactor<'_> {
             Some(plan) => plan,
             None => self.summarise(turn).await?,
         };
-        archive.write().await?;
+        archive.write(self.session).await?;
         let cuts_new_prompt =
             matches!(context.last(), Some(Kept::New(Message::User(content))) if !recap::is_recap(content));
         turn.history.compact(id.clone(), summary.clone(), context)?;
@@ -111,7 +111,8 @@ impl Compactor<'_> {
     fn planner<'t>(&self, turn: &'t Turn<'_>) -> Planner<'t> {
         let history = &*turn.history;
         let (mut window, mut trigger) = (turn.model.context_window, room::trigger(self.session, &turn.model));
-        let drops_images = self.cause == Cause::Refused && has_images(history);
+        let drops_images =
+            self.cause == Cause::Refused && history.conversation().messages().iter().any(Message::has_image);
         if self.cause == Cause::Refused && !drops_images {
             // Whatever the settings say, the real window is smaller than what was just refused.
             window = window.min(history.context_tokens());
@@ -125,15 +126,6 @@ impl Compactor<'_> {
             drops_images,
         }
     }
-}
-
-fn has_images(history: &History) -> bool {
-    history.conversation().messages().iter().any(|message| match message {
-        Message::User(content) | Message::Result(ToolResult { content, .. }) => {
-            content.iter().any(|part| matches!(part, Content::Image(_)))
-        }
-        Message::Assistant(_) => false,
-    })
 }
 
 /// Tells clients how a compaction ends, even when it ends by being dropped.

@@ -15,8 +15,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mcode_agent::{Stop, Turn};
-use mcode_session::{Command, Kit, Next, Session, Work};
+use mcode_session::{Command, Kind, Kit, Next, Session, Work};
 
+pub use crate::archive::forget_deleted;
 use crate::compactor::{Cause, Compactor, Outcome};
 
 pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
@@ -24,6 +25,11 @@ pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
     kit.extension(recap::ChangedFiles(session.clone()));
     let compact = Command::work("compact", "Summarise the conversation to free context", Compact(session.clone()));
     kit.command(compact.with_hint("what the summary should keep"));
+    // A side chat is deleted as it closes.
+    if session.kind == Kind::Side {
+        let folder = archive::folder_of(session);
+        kit.on_close(move || std::future::ready(drop(std::fs::remove_dir_all(&folder))));
+    }
 }
 
 struct Compact(Arc<Session>);

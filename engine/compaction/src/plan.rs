@@ -2,7 +2,7 @@
 
 use mcode_agent::{History, Kept, Source};
 use mcode_host::text::abridge;
-use mcode_model::{Block, Content, Message, ToolResult};
+use mcode_model::{Block, Content, Message};
 
 use crate::archive::Archive;
 use crate::recap;
@@ -48,7 +48,8 @@ impl<'a> Planner<'a> {
     pub fn archived(&mut self) -> (Vec<Kept>, u64) {
         let recent = self.recent(self.room.recent()).min(self.unanswered());
         let old = (0..recent).map(|index| {
-            let is_bulky = matches!(&self.messages()[index], message @ Message::Result(_) if History::estimate(message) >= MIN_ARCHIVED_TOKENS);
+            let message = &self.messages()[index];
+            let is_bulky = matches!(message, Message::Result(_)) && History::estimate(message) >= MIN_ARCHIVED_TOKENS;
             if is_bulky { self.shrunk(index, 0) } else { self.kept(index) }
         });
         let mut pieces: Vec<Piece> = old.collect();
@@ -146,11 +147,9 @@ impl<'a> Planner<'a> {
 
     fn fitted(&mut self, index: usize, max_tokens: u64) -> Piece {
         let message = &self.messages()[index];
-        let (Message::User(content) | Message::Result(ToolResult { content, .. })) = message else {
-            return self.kept(index);
-        };
-        let has_image = content.iter().any(|part| part.as_text().is_none());
-        if History::estimate(message) > max_tokens.max(MIN_ARCHIVED_TOKENS) || (has_image && self.drops_images) {
+        if History::estimate(message) > max_tokens.max(MIN_ARCHIVED_TOKENS)
+            || (self.drops_images && message.has_image())
+        {
             // A little under, so that with its note it fits the same allowance the next time.
             self.shrunk(index, max_tokens.saturating_sub(MIN_ARCHIVED_TOKENS))
         } else {

@@ -50,7 +50,11 @@ impl Paths {
 
     /// What compaction took out of the context of `workspace`'s sessions, in a folder for each. Their tools may read it.
     pub fn archive(&self, workspace: &path::Path) -> PathBuf {
-        self.state.join("archive").join(Self::name_for(workspace))
+        self.archives().join(Self::name_for(workspace))
+    }
+
+    pub fn archives(&self) -> PathBuf {
+        self.state.join("archive")
     }
 
     /// A file name that stands for `folder`, however it was reached.

@@ -1,4 +1,4 @@
-//! Long work in mcode: compaction, checkpoints, rewind and goals.
+//! Going back: [`checkpoint`] records what each turn does to the files, and [`rewind`] takes turns back.
 
 pub mod checkpoint;
 pub mod rewind;

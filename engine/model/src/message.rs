@@ -17,6 +17,13 @@ pub enum Message {
     Result(ToolResult),
 }
 
+impl Message {
+    pub fn has_image(&self) -> bool {
+        let (Self::User(content) | Self::Result(ToolResult { content, .. })) = self else { return false };
+        content.iter().any(|part| matches!(part, Content::Image(_)))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {

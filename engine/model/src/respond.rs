@@ -12,8 +12,7 @@ use crate::fault::{Fault, Refusal};
 use crate::retry::Patience;
 use crate::stream::{Broken, Reader};
 use crate::{
-    Block, Content, Conversation, ErrorKind, Finish, Message, Model, ModelError, Reply, ToolCall, ToolResult, Verdict,
-    http, request,
+    Block, Conversation, ErrorKind, Finish, Message, Model, ModelError, Reply, ToolCall, Verdict, http, request,
 };
 
 /// How long a reply that is whole waits for its usage, and a connection for its end.
@@ -167,7 +166,7 @@ impl Model {
 fn withhold(verdict: Verdict, conversation: &mut Conversation, options: &Options) -> bool {
     let (messages, mut withheld) = (conversation.messages(), conversation.withheld.clone());
     match verdict {
-        Verdict::BadImage if messages[withheld.images_before..].iter().any(has_image) => {
+        Verdict::BadImage if messages[withheld.images_before..].iter().any(Message::has_image) => {
             withheld.images_before = messages.len();
         }
         Verdict::BadReasoning if messages[withheld.reasoning_before..].iter().any(has_reasoning) => {
@@ -181,11 +180,6 @@ fn withhold(verdict: Verdict, conversation: &mut Conversation, options: &Options
     }
     conversation.withheld = withheld;
     true
-}
-
-fn has_image(message: &Message) -> bool {
-    let (Message::User(content) | Message::Result(ToolResult { content, .. })) = message else { return false };
-    content.iter().any(|part| matches!(part, Content::Image(_)))
 }
 
 fn has_reasoning(message: &Message) -> bool {

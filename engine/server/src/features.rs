@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use mcode_agent::Failure;
-use mcode_session::{Kit, Session};
+use mcode_session::{Engine, Kit, Session};
 
 /// The order here is the order of tools and prompt sections, and the order in which extensions run.
 pub(crate) fn equip<'a>(session: &'a Arc<Session>, kit: &'a mut Kit) -> BoxFuture<'a, Result<(), Failure>> {
@@ -29,4 +29,10 @@ pub(crate) fn equip<'a>(session: &'a Arc<Session>, kit: &'a mut Kit) -> BoxFutur
         mcode_mcp::equip(session, kit);
         Ok(())
     })
+}
+
+/// Removes what features keep outside the store for sessions that have been deleted.
+pub(crate) async fn forget_deleted(engine: &Arc<Engine>) -> Result<(), Failure> {
+    let archives = mcode_compaction::forget_deleted(engine).await;
+    archives.and(mcode_history::checkpoint::forget_deleted(engine).await)
 }

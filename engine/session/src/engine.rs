@@ -168,10 +168,6 @@ impl Engine {
 
     /// Removes all that is stored of a session. The caller holds its claim.
     pub(crate) fn erase(&self, id: &SessionId) -> Result<(), Failure> {
-        if let Ok(row) = self.stored(id) {
-            // Most sessions were never compacted, and have no such folder.
-            let _ = std::fs::remove_dir_all(self.paths.archive(row.cwd.as_ref()).join(row.id));
-        }
         self.store()?.delete(id.as_str()).map_err(storage_failure)
     }
 

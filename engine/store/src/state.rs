@@ -13,6 +13,17 @@ impl Store {
         Ok(select.query_one((session, key), |row| row.get(0)).optional()?)
     }
 
+    /// Visits the values of every session whose key starts with `prefix`.
+    pub fn each_state(&self, prefix: &str, mut visit: impl FnMut(&str)) -> Result<()> {
+        let connection = self.connection.lock();
+        let mut select = connection.prepare("SELECT value FROM state WHERE instr(key, ?1) = 1")?;
+        let mut rows = select.query([prefix])?;
+        while let Some(row) = rows.next()? {
+            visit(row.get_ref(0)?.as_str().unwrap_or_default());
+        }
+        Ok(())
+    }
+
     pub fn set_state(&self, session: &str, key: &str, value: &str) -> Result<()> {
         put(&self.connection.lock(), session, key, value)
     }

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use mcode_agent::{EntryId, Failure};
-use mcode_session::Session;
+use mcode_session::{Session, storage_failure};
+use mcode_store::Store;
 use serde::{Deserialize, Serialize};
 
 use super::version::{Version, holds_content};
@@ -80,4 +81,10 @@ impl Log<'_> {
         let length = self.len();
         (0..length).find(|&index| self.get(index).entry >= Some(prompt)).unwrap_or(length)
     }
+}
+
+/// Visits the records of every stored session. A fork has its own copy of those that it inherited.
+pub fn each_record(store: &Store, mut visit: impl FnMut(Record)) -> Result<(), Failure> {
+    let read = |json: &str| serde_json::from_str(json).into_iter().for_each(&mut visit);
+    store.each_state(&format!("{LENGTH_KEY}/"), read).map_err(storage_failure)
 }

@@ -9,6 +9,7 @@ mod log;
 mod looking;
 mod recorder;
 mod restore;
+mod sweep;
 mod tree;
 mod vault;
 mod version;
@@ -28,6 +29,7 @@ pub(crate) use self::log::{Log, Record};
 pub(crate) use self::recorder::Recorder;
 pub(crate) use self::restore::Restoration;
 pub use self::restore::{FileAction, FileStep};
+pub use self::sweep::forget_deleted;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CheckpointError {

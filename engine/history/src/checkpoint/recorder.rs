@@ -10,6 +10,7 @@ use mcode_host::path::resolve;
 use mcode_session::Session;
 
 use super::log::{Change, Log, Record};
+use super::sweep::{self, Lease};
 use super::tree::{Difference, Tree};
 use super::vault::Vault;
 use super::version::{Status, Version, capture};
@@ -31,6 +32,7 @@ struct Open {
     index: usize,
     record: Record,
     baseline: Baseline,
+    lease: Option<Lease>,
 }
 
 enum Baseline {
@@ -129,6 +131,9 @@ impl Recorder {
         if !self.commands.is_empty() {
             self.take_baseline();
         }
+        if let Err(cause) = sweep::sweep_if_due(&self.session.engine) {
+            tracing::warn!(%cause, "a deleted session's checkpoints were not removed");
+        }
     }
 
     /// Completes a record that a crash left open. That takes its baseline, which the next scan replaces.
@@ -137,7 +142,7 @@ impl Recorder {
         let Some(index) = log.len().checked_sub(1).filter(|_| self.open.is_none()) else { return };
         let record = log.get(index);
         let Some((generation, scanned_at)) = record.awaits_scan else { return };
-        self.open = Some(Open { index, record, baseline: Baseline::Failed });
+        self.open = Some(Open { index, record, baseline: Baseline::Failed, lease: None });
         self.update(|this, open| {
             open.record.awaits_scan = None;
             let mut tree = this.load_tree(&mut this.vault()?)?;
@@ -161,7 +166,7 @@ impl Recorder {
         if self.too_large || resolve(&paths.home).starts_with(&root) {
             return Err(CheckpointError::TooLarge);
         }
-        Tree::load(&root, &resolve(&paths.state), vault)
+        Tree::load(&root, &resolve(&paths.state), self.session.id.as_str(), vault)
     }
 
     /// Changes the open record, or a new one, and stores it. A failure costs the checkpoint, never the turn.
@@ -171,7 +176,10 @@ impl Recorder {
             index: Log(&self.session).len(),
             record: Record { entry: self.session.head(), ..Record::default() },
             baseline: Baseline::NoCommandYet,
+            lease: None,
         });
+        // Where no lock can be had, no sweep gets one either.
+        open.lease = open.lease.or_else(|| Lease::take(&self.session.engine.paths.state).ok());
         match change(self, &mut open) {
             Ok(()) => {}
             Err(cause @ CheckpointError::TooLarge) => {
@@ -216,7 +224,7 @@ impl Recorder {
         let mut found: BTreeMap<_, _> = record.changes.keys().map(|path| (path.clone(), None)).collect();
         for Difference { path, before, after } in differences {
             let before = before.unwrap_or(Version::Unsaved { stamp: 0 });
-            if let Version::File { hash, .. } = &before {
+            if let Some(hash) = before.hash() {
                 vault.renew(hash)?;
             }
             record.changes.entry(path.clone()).or_insert_with(|| Change::starting_at(before));

@@ -10,6 +10,7 @@ use mcode_host::{atomic, platform};
 use mcode_session::Session;
 
 use super::log::{Change, Log, Record};
+use super::sweep::Lease;
 use super::vault::Vault;
 use super::version::{MAX_FILE_BYTES, Version, capture, holds_content, is_direct};
 use super::{Recorder, Result};
@@ -36,6 +37,8 @@ pub enum FileAction {
 
 pub(crate) struct Restoration {
     vault: Vault,
+    /// The present versions are in no log until the moves are made.
+    _lease: Option<Lease>,
     /// A folder comes before what is in it.
     moves: Vec<Move>,
     pub gaps: Vec<String>,
@@ -81,6 +84,7 @@ impl Restoration {
                 trail.follow(after, foreign);
             }
         }
+        let lease = Lease::take(&session.engine.paths.state).ok();
         let (root, mut vault, mut moves) = (resolve(&session.cwd), recorder.vault()?, Vec::new());
         for (path, trail) in trails {
             let (to, (expected, foreign), (from, _)) =
@@ -99,7 +103,7 @@ impl Restoration {
             moves.push(Move { path, from, to: to.clone(), step });
         }
         vault.commit()?;
-        Ok(Self { vault, moves, gaps: all.gaps })
+        Ok(Self { vault, _lease: lease, moves, gaps: all.gaps })
     }
 
     /// Conflicts come first. Folders are left out: one is removed only when it is empty.

@@ -54,8 +54,8 @@ struct Walked {
 }
 
 impl Tree {
-    pub fn load(root: &Path, skipped: &Path, vault: &mut Vault) -> Result<Self> {
-        let (id, paths) = vault.load_tree(root)?;
+    pub fn load(root: &Path, skipped: &Path, session: &str, vault: &mut Vault) -> Result<Self> {
+        let (id, paths) = vault.load_tree(root, session)?;
         Ok(Self { root: root.into(), skipped: skipped.into(), id, paths, scanned_at: SystemTime::now() })
     }
 

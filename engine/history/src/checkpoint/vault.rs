@@ -2,7 +2,7 @@
 //!
 //! It is apart from the sessions' store because it is disposable: what is missing here is reported as not covered.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -16,12 +16,14 @@ const MAX_BYTES: i64 = 1 << 30;
 /// Other engines wait while a batch is written.
 const BATCH_BYTES: usize = 32 << 20;
 const SCHEMA: &str = "
+    PRAGMA auto_vacuum = FULL;
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS bodies (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS contents (
         hash TEXT PRIMARY KEY, body INTEGER NOT NULL, size INTEGER NOT NULL, used INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS trees (
-        id INTEGER PRIMARY KEY, root TEXT NOT NULL UNIQUE, generation INTEGER NOT NULL, used INTEGER NOT NULL);
+        id INTEGER PRIMARY KEY, root TEXT NOT NULL UNIQUE, generation INTEGER NOT NULL, used INTEGER NOT NULL,
+        session TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS paths (
         tree INTEGER, path TEXT, stamp INTEGER, inode INTEGER NOT NULL, version TEXT NOT NULL,
         PRIMARY KEY (tree, path)) WITHOUT ROWID;
@@ -50,7 +52,7 @@ impl Vault {
         let connection = Connection::open(Self::file(state_dir))?;
         connection.busy_timeout(Duration::from_secs(30))?;
         // A turn does not wait for the disk. What a power cut damages fails its hash.
-        connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA cache_size = -2048")?;
+        connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA cache_size = -2048; PRAGMA secure_delete = ON")?;
         if !connection.table_exists(None, "paths")? {
             connection.execute_batch(SCHEMA)?;
         }
@@ -104,11 +106,13 @@ impl Vault {
         Ok(bytes.filter(|bytes| content_hash(bytes) == hash))
     }
 
-    pub fn load_tree(&mut self, root: &Path) -> Result<(TreeId, HashMap<Box<str>, Tracked>)> {
-        let visit = "INSERT INTO trees (root, generation, used) VALUES (?1, 0, ?2)
-                     ON CONFLICT DO UPDATE SET used = ?2 RETURNING id, generation";
+    /// The last scan of `root`, which from now on lasts as long as `session` does.
+    pub fn load_tree(&mut self, root: &Path, session: &str) -> Result<(TreeId, HashMap<Box<str>, Tracked>)> {
+        // Generations start at the time, so that a tree that is dropped and made again does not repeat one.
+        let visit = "INSERT INTO trees (root, generation, used, session) VALUES (?1, ?2, ?2, ?3)
+                     ON CONFLICT DO UPDATE SET used = ?2, session = ?3 RETURNING id, generation";
         let read = |row: &rusqlite::Row| Ok(TreeId { id: row.get(0)?, generation: row.get(1)? });
-        let tree = self.writer()?.query_one(visit, (root.to_string_lossy(), self.now), read)?;
+        let tree = self.writer()?.query_one(visit, (root.to_string_lossy(), self.now, session), read)?;
         let mut paths = HashMap::new();
         {
             let mut select =
@@ -141,6 +145,30 @@ impl Vault {
     pub fn next_generation(&self, tree: &mut TreeId) -> Result<()> {
         let update = "UPDATE trees SET generation = generation + 1 WHERE id = ?1 RETURNING generation";
         tree.generation = self.writer()?.query_one(update, [tree.id], |row| row.get(0))?;
+        Ok(())
+    }
+
+    /// The sessions that were the last to scan a workspace.
+    pub fn scanners(&self) -> Result<Vec<String>> {
+        let mut select = self.connection.prepare("SELECT DISTINCT session FROM trees")?;
+        Ok(select.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    pub fn drop_trees_of(&self, session: &str) -> Result<()> {
+        let writer = self.writer()?;
+        writer.execute("DELETE FROM paths WHERE tree IN (SELECT id FROM trees WHERE session = ?1)", [session])?;
+        writer.execute("DELETE FROM trees WHERE session = ?1", [session])?;
+        Ok(())
+    }
+
+    /// Overwrites each content that is neither `needed` nor in a scan.
+    pub fn drop_contents_except(&self, needed: &HashSet<String>) -> Result<()> {
+        let unneeded = "DELETE FROM contents WHERE hash NOT IN (
+                            SELECT value FROM json_each(?1)
+                            UNION SELECT version ->> '$.file.hash' AS held FROM paths WHERE held NOT NULL)";
+        let writer = self.writer()?;
+        writer.execute(unneeded, [serde_json::to_string(needed).map_err(std::io::Error::from)?])?;
+        writer.execute("DELETE FROM bodies WHERE id NOT IN (SELECT body FROM contents)", [])?;
         Ok(())
     }
 
@@ -183,7 +211,7 @@ mod tests {
             vault.now = time;
             hashes.push(vault.save(&[time as u8; 100_000]).unwrap());
         }
-        let (tree, _) = vault.load_tree(Path::new("/project")).unwrap();
+        let (tree, _) = vault.load_tree(Path::new("/project"), "s").unwrap();
         let version = Version::File { hash: hashes[0].clone(), mode: 0o644 };
         vault.store_path(tree, "held", Some(&Tracked { stamp: None, inode: 0, version })).unwrap();
 
@@ -191,6 +219,6 @@ mod tests {
 
         let kept: Vec<_> = (0..10).filter(|&index| vault.load(&hashes[index]).unwrap().is_some()).collect();
         assert_eq!(kept, [0, 8, 9]);
-        assert_eq!(vault.load_tree(Path::new("/project")).unwrap().1.len(), 1);
+        assert_eq!(vault.load_tree(Path::new("/project"), "s").unwrap().1.len(), 1);
     }
 }

@@ -36,6 +36,13 @@ pub enum Version {
     },
 }
 
+impl Version {
+    /// Names its content in the vault, if it has one.
+    pub fn hash(&self) -> Option<&str> {
+        if let Self::File { hash, .. } = self { Some(hash) } else { None }
+    }
+}
+
 /// What the file system says of a path, without reading it.
 #[derive(Debug, Clone, Copy)]
 pub struct Status {

@@ -73,6 +73,7 @@ pub(super) async fn delete(link: Arc<Link>, request: DeleteSessionRequest) -> Re
         Err(error) if error.code == Error::NOT_FOUND => {}
         Err(error) => return Err(error),
     }
+    crate::features::forget_deleted(link.engine()).await.map_err(wire_error)?;
     Ok(Empty {})
 }
 

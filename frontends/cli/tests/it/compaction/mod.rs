@@ -82,7 +82,7 @@ fn a_summary_keeps_the_users_words_the_checklist_and_the_changed_files() {
 }
 
 #[test]
-fn old_output_is_archived_without_a_summary_and_can_be_read_back_until_the_session_is_deleted() {
+fn old_output_is_archived_without_a_summary_and_can_be_read_back_until_its_sessions_are_deleted() {
     let mut scenario = windowed(32_000);
     for file in 0..12 {
         scenario = scenario.file(file.to_string(), lines(&format!("file {file}"), 200)).model([read(file.to_string())]);
@@ -105,7 +105,11 @@ fn old_output_is_archived_without_a_summary_and_can_be_read_back_until_the_sessi
     );
     assert!(acp.permission_requests().is_empty());
 
+    let params = acp.session_params(json!({"sessionId": session}));
+    let fork = acp.call("session/fork", params);
     acp.call("session/delete", json!({"sessionId": session}));
+    assert!(scenario.exists(&file), "the fork's messages still name it");
+    acp.call("session/delete", json!({"sessionId": fork["sessionId"]}));
     assert!(!scenario.exists(file));
 }
 

@@ -1,6 +1,8 @@
 //! Tests of history.
 
 #[cfg(unix)]
+mod deleting;
+#[cfg(unix)]
 mod panels;
 #[cfg(unix)]
 mod random_rewinds;
