@@ -26,8 +26,11 @@ impl Target {
     pub fn locate(root: &Path, absolute: &Path) -> Self {
         let exact = tidy(absolute);
         let found = exact.symlink_metadata().is_err().then(|| find_look_alike(&exact)).flatten();
-        let (is_look_alike, path) = (found.is_some(), found.unwrap_or(exact));
-        Self { name: name_from(root, &path), path, is_look_alike }
+        Self { is_look_alike: found.is_some(), ..Self::exact(root, found.unwrap_or(exact)) }
+    }
+
+    pub fn exact(root: &Path, path: PathBuf) -> Self {
+        Self { name: name_from(root, &path), path, is_look_alike: false }
     }
 
     /// A line for the model, when the file is not the one that it named.

@@ -50,13 +50,39 @@ impl Plan {
 
     /// The file as the plan leaves it so far.
     pub async fn open(&mut self, target: &Target) -> Result<&mut Draft, String> {
+        let index = self.index_of(target).await?;
+        Ok(&mut self.drafts[index])
+    }
+
+    async fn index_of(&mut self, target: &Target) -> Result<usize, String> {
         let real_path = resolve(&target.path);
-        let index = self.drafts.iter().position(|draft| draft.real_path == real_path).unwrap_or(self.drafts.len());
-        if index == self.drafts.len() {
+        let Some(index) = self.drafts.iter().position(|draft| draft.real_path == real_path) else {
             self.opened.push(target.path.clone());
             self.drafts.push(Draft::open(&self.workspace, target, real_path).await?);
+            return Ok(self.drafts.len() - 1);
+        };
+        // A write goes through a link and a removal takes the link itself, which one draft cannot stand for.
+        let draft = &self.drafts[index];
+        let is_linked = target.path.is_symlink() || draft.target.path.is_symlink();
+        if is_linked && (draft.target.path != target.path || !draft.exists()) {
+            return Err(format!(
+                "{} is one end of a link that this patch has named already. Give it a patch of its own.",
+                target.name
+            ));
         }
-        Ok(&mut self.drafts[index])
+        Ok(index)
+    }
+
+    pub async fn rename(&mut self, from: &Target, to: &Target) -> Result<(), String> {
+        let source = self.index_of(from).await?;
+        let moved = self.drafts[source].move_out()?;
+        let destination = self.index_of(to).await?;
+        self.drafts[destination].move_in(moved)?;
+        // A moved file is in its new place before it leaves the old, or is replaced there.
+        if destination > source {
+            self.drafts[source..=destination].rotate_right(1);
+        }
+        Ok(())
     }
 
     /// The action that carries the plan out, or that reports why `drafting` failed.
@@ -86,7 +112,7 @@ impl Plan {
                 return Err(format!("{name} now leads to another file, so nothing was written.").into());
             }
         }
-        // A moved file is in its new place before it leaves the old.
+        // Nothing is removed unless every write has succeeded.
         self.drafts.sort_by_key(|draft| draft.document.is_none());
         let mut report = Vec::new();
         for draft in self.drafts {
@@ -165,7 +191,7 @@ impl Draft {
         self.move_out().map(drop)
     }
 
-    pub fn move_out(&mut self) -> Result<(Document, Option<Permissions>), String> {
+    fn move_out(&mut self) -> Result<(Document, Option<Permissions>), String> {
         if self.found.holder == Holder::UnsavedBuffer {
             return Err(format!("{} has unsaved changes in the editor. Ask the user to save it.", self.target.name));
         }
@@ -173,7 +199,7 @@ impl Draft {
         Ok((document, fs::metadata(&self.target.path).ok().map(|file| file.permissions())))
     }
 
-    pub fn move_in(&mut self, (document, permissions): (Document, Option<Permissions>)) -> Result<(), String> {
+    fn move_in(&mut self, (document, permissions): (Document, Option<Permissions>)) -> Result<(), String> {
         if self.exists() {
             return Err(format!("{} exists already. Delete it first, or move to another name.", self.target.name));
         }

@@ -45,6 +45,15 @@ impl Workspace {
         Target::locate(self.root(), &self.absolute(written))
     }
 
+    /// For a new name, which is meant as it is written even if a file has one that looks the same.
+    pub fn locate_new(&self, written: impl Into<PathBuf>) -> Target {
+        let absolute = self.absolute(written);
+        match absolute.parent().zip(absolute.file_name()) {
+            Some((folder, name)) => Target::exact(self.root(), self.locate(folder).path.join(name)),
+            None => self.locate(absolute),
+        }
+    }
+
     /// The most bytes in one result. At a byte for each token of the context, that fills about a third of it.
     pub fn output_budget(&self) -> usize {
         let context = self.session.model().map_or(u64::MAX, |model| model.context_window);

@@ -58,15 +58,15 @@ impl Tool for ApplyPatch {
 impl ApplyPatch {
     async fn draft(&self, plan: &mut Plan, files: Vec<FilePatch>) -> Result<(), String> {
         for FilePatch { path, operation } in files {
-            let draft = plan.open(&self.0.locate(&path)).await?;
+            let target = self.0.locate(&path);
+            let draft = plan.open(&target).await?;
             match operation {
                 Operation::Add(text) => draft.overwrite(text).await?,
                 Operation::Delete => draft.remove()?,
                 Operation::Update { move_to, hunks } => {
                     draft.amend(move |document| apply_hunks(&document, &hunks)).await?;
                     if let Some(destination) = move_to {
-                        let moved = draft.move_out()?;
-                        plan.open(&self.0.locate(&destination)).await?.move_in(moved)?;
+                        plan.rename(&target, &self.0.locate_new(&destination)).await?;
                     }
                 }
             }

@@ -173,3 +173,37 @@ fn a_patch_of_which_a_part_does_not_fit_changes_nothing() {
     results.iter().for_each(|result| assert_has(result, "No part of the patch was applied."));
     assert_eq!([scenario.read("a"), scenario.read("b")], ["one\n", "two\n"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn removing_a_link_never_touches_the_file_that_it_leads_to() {
+    let scenario = trained_on_patches().file("real", "one\n");
+    std::os::unix::fs::symlink("real", scenario.path("link")).unwrap();
+    let bodies = [
+        "*** Update File: real\n-one\n+two\n*** Delete File: link",
+        "*** Delete File: link\n*** Add File: link\n+its own text",
+        "*** Update File: real\n-one\n+two\n*** Update File: link\n*** Move to: other",
+        "*** Delete File: link",
+    ];
+    let results = results_of(&scenario, bodies.map(patch));
+    results[..3].iter().for_each(|result| assert_has(result, "Give it a patch of its own."));
+    assert_eq!((scenario.read("real").as_str(), scenario.exists("link")), ("one\n", false));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_move_that_fails_leaves_its_source_alone_though_another_file_was_to_take_its_place() {
+    let scenario = trained_on_patches().file("a", "first").file("b", "second");
+    // Its folder cannot be made, which shows only when it is written.
+    std::os::unix::fs::symlink("nowhere", scenario.path("folder")).unwrap();
+    let body = "*** Update File: b\n*** Move to: folder/b\n*** Update File: a\n*** Move to: b";
+    assert_has(&results_of(&scenario, [patch(body)])[0], "Could not change folder/b");
+    assert_eq!([scenario.read("a"), scenario.read("b")], ["first", "second"]);
+}
+
+#[test]
+fn a_file_can_be_moved_to_a_name_that_looks_like_its_own() {
+    let scenario = trained_on_patches().file("报告（1）", "text");
+    results_of(&scenario, [patch("*** Update File: 报告（1）\n*** Move to: 报告(1)")]);
+    assert_eq!((scenario.read("报告(1)").as_str(), scenario.exists("报告（1）")), ("text", false));
+}
