@@ -82,8 +82,8 @@ impl Hooks {
     async fn about_call(&self, event: Event, request: &Request, output: Option<&Output>) -> Answer {
         let fields = || {
             let mut input = request.arguments.clone();
-            if let Some(path) = input.get("path").cloned() {
-                input["file_path"] = path;
+            if let Some((given, alias)) = path_names(&input) {
+                input[alias] = input[given].clone();
             }
             let mut fields = json!({"tool_name": request.tool, "tool_input": input, "tool_use_id": request.id});
             if let Some(output) = output {
@@ -110,13 +110,19 @@ fn from_hook(text: String) -> String {
     format!("From a hook: {text}")
 }
 
-/// Hooks see a `path` under the name `file_path` too, and may change either.
+/// The name under which `arguments` give a path, and the other. The file tools take either, so a hook sees both.
+fn path_names(arguments: &Value) -> Option<(&'static str, &'static str)> {
+    let has = |name: &str| arguments.get(name).is_some();
+    [("path", "file_path"), ("file_path", "path")].into_iter().find(|(given, alias)| has(given) && !has(alias))
+}
+
+/// A hook may change a path under either name.
 fn without_alias(mut updated: Map<String, Value>, original: &Value) -> Value {
-    if let Some(path) = original.get("path")
-        && let Some(alias) = updated.remove("file_path")
-        && (alias != *path || !updated.contains_key("path"))
+    if let Some((given, alias)) = path_names(original)
+        && let Some(path) = updated.remove(alias)
+        && (path != original[given] || !updated.contains_key(given))
     {
-        updated.insert("path".to_owned(), alias);
+        updated.insert(given.to_owned(), path);
     }
     updated.into()
 }

@@ -99,6 +99,17 @@ fn changed_input_is_what_runs_and_what_the_rules_judge() {
 }
 
 #[test]
+fn a_hook_sees_a_path_under_both_names_whichever_the_model_used() {
+    let scenario = with_hooks(&[("PreToolUse", "write", "cat > seen.json")]);
+    let mut client = open(&scenario, "full", Permit::Once);
+    for name in ["path", "file_path"] {
+        attempt(&scenario, &mut client, call("write", json!({name: name, "content": "x"})));
+        let seen: Value = serde_json::from_str(&scenario.read("seen.json")).unwrap();
+        assert_eq!(seen["tool_input"], json!({"path": name, "file_path": name, "content": "x"}));
+    }
+}
+
+#[test]
 fn context_reaches_the_model_and_a_system_message_only_the_user() {
     let both = prints(json!({"systemMessage": "for the user", "hookSpecificOutput": {"additionalContext": "before"}}));
     let scenario = with_hooks(&[
