@@ -99,13 +99,17 @@ async fn protection(server: &Url, named: Option<&str>) -> Result<Option<Protecti
     for place in named.map(String::from).into_iter().chain([format!("{usual}{}", server.path()), usual]) {
         if let Some(protection) = fetch::<Protection>(http::client()?.get(place)).await? {
             // Otherwise a server could obtain, and be sent, a token that is meant for another.
-            let is_own = Url::parse(&protection.resource).is_ok_and(|resource| {
-                resource.origin() == server.origin() && server.path().starts_with(resource.path().trim_end_matches('/'))
-            });
+            let is_own = Url::parse(&protection.resource).is_ok_and(|resource| covers(&resource, server));
             return if is_own { Ok(Some(protection)) } else { Err(failed("it asks for a token for another address")) };
         }
     }
     Ok(None)
+}
+
+/// Whether `server` is at `resource` or below it.
+fn covers(resource: &Url, server: &Url) -> bool {
+    let below = server.path().strip_prefix(resource.path().trim_end_matches('/'));
+    resource.origin() == server.origin() && below.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// Dynamic client registration (RFC 7591). Returns the client's id and secret.
@@ -163,5 +167,13 @@ mod tests {
         let challenge = r#"Bearer error="insufficient_scope", scope="a b",resource_metadata=https://h/m, realm="x""#;
         let found = ["scope", "resource_metadata", "metadata"].map(|name| parameter(challenge, name));
         assert_eq!(found, [Some("a b"), Some("https://h/m"), None]);
+    }
+
+    #[test]
+    fn a_server_may_ask_only_for_a_token_for_itself_or_a_folder_above() {
+        let url = |path: &str| Url::parse(&format!("https://example.com{path}")).unwrap();
+        let allowed =
+            ["", "/team-b", "/team-b/mcp/", "/team", "/other"].map(|it| covers(&url(it), &url("/team-b/mcp")));
+        assert_eq!(allowed, [true, true, true, false, false]);
     }
 }

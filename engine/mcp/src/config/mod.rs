@@ -104,6 +104,12 @@ impl Sources<'_> {
         if origin == Origin::Project { project_file(self.workspace) } else { self.paths.data.join("mcp.json") }
     }
 
+    /// Two commands that change a file at once would otherwise keep only one's change.
+    fn lock(&self) -> Result<std::fs::File, String> {
+        let unwritable = |error| format!("cannot write to {}: {error}", self.paths.state.display());
+        mcode_config::lock(self.paths, "mcp").map_err(unwritable)
+    }
+
     /// Writes a new entry to the user's file or the project's. Whoever adds a project's server has approved it.
     pub fn add(&self, origin: Origin, name: &str, entry: Value) -> Result<PathBuf, String> {
         check_name(name)?;
@@ -111,7 +117,7 @@ impl Sources<'_> {
         if !entry.to_string().contains("${") {
             Settings::parse(&entry, None)?;
         }
-        let path = self.file(origin);
+        let (path, _lock) = (self.file(origin), self.lock()?);
         let mut file = ServerFile::read(&path)?;
         if file.servers.insert(name.to_owned(), entry.clone()).is_some() {
             return Err(format!("{} already has a server `{name}`; remove it first", path.display()));
@@ -126,7 +132,7 @@ impl Sources<'_> {
     }
 
     pub fn remove(&self, origin: Origin, name: &str) -> Result<PathBuf, String> {
-        let path = self.file(origin);
+        let (path, _lock) = (self.file(origin), self.lock()?);
         let mut file = ServerFile::read(&path)?;
         let Some(entry) = file.servers.shift_remove(name) else {
             return Err(format!("{} has no server `{}`; run `mcode mcp list`", path.display(), one_line(name, 100)));

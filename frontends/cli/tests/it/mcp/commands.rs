@@ -28,6 +28,14 @@ fn adding_and_removing_keep_the_rest_of_the_file() {
 }
 
 #[test]
+fn servers_added_at_once_are_all_kept() {
+    let scenario = Scenario::new();
+    let mut adding: Vec<_> = (0..8).map(|number| scenario.spawn(["mcp", "add", &format!("s{number}"), "c"])).collect();
+    adding.iter_mut().for_each(|command| _ = command.wait().success());
+    assert_eq!(saved(&scenario, scenario.data_dir().join("mcp.json"))["mcpServers"].as_object().unwrap().len(), 8);
+}
+
+#[test]
 fn a_file_that_cannot_be_read_is_never_overwritten() {
     let scenario = Scenario::new().data_file("mcp.json", "{ // mine\n}");
     scenario.run(["mcp", "add", "a", "b"]).exited(2).stderr_has("mcp.json:1: JSON allows no comments");
