@@ -22,6 +22,8 @@ pub struct Connection<'a> {
     pub configured: bool,
     /// Whether a key is used even while there is a sign-in.
     pub prefers_key: bool,
+    /// It is a preset whose id is also the key of one of the user's own connections, which that id then means.
+    pub(crate) is_shadowed: bool,
 }
 
 impl<'a> Connection<'a> {
@@ -33,6 +35,7 @@ impl<'a> Connection<'a> {
             settings: Cow::Borrowed(settings),
             configured: true,
             prefers_key: false,
+            is_shadowed: false,
         });
         custom.chain(presets::all().map(|preset| Self::built_in(config, preset)))
     }
@@ -58,7 +61,8 @@ impl<'a> Connection<'a> {
             options.base_url = options.base_url.take().or_else(|| config.minimax_api.base_url.clone());
         }
         let prefers_key = is_minimax && config.minimax_model_source == MinimaxSource::MinimaxApiKey;
-        Self { id: preset.id.to_owned(), preset: Some(preset), settings, configured: written.is_some(), prefers_key }
+        let (configured, is_shadowed) = (written.is_some(), config.providers.contains_key(preset.id));
+        Self { id: preset.id.to_owned(), preset: Some(preset), settings, configured, prefers_key, is_shadowed }
     }
 
     pub fn is_custom(&self) -> bool {

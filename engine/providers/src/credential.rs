@@ -83,6 +83,10 @@ impl Connection<'_> {
 
     /// Whether the user has set it up, in the file, with `mcode login` or by a variable.
     pub fn is_set_up(&self, vault: &Vault) -> bool {
+        // Listed, it could be chosen or removed by an id that leads to the other connection.
+        if self.is_shadowed {
+            return false;
+        }
         self.configured
             || match self.source(vault) {
                 Source::SignIn(_) | Source::Config(_) | Source::Saved(_) => true,

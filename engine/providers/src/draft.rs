@@ -107,8 +107,9 @@ impl Draft {
 
     /// The connection's id, and the config and keys as they would be.
     fn preview(&self, paths: &Paths) -> Result<(String, Config, Vault), SetupError> {
-        let Plan { id, patch, key } = self.plan(&Config::load(paths)?)?;
-        let (config, mut vault) = (mcode_config::preview(paths, &patch)?, Vault::read(paths)?);
+        let mut vault = Vault::read(paths)?;
+        let Plan { id, patch, key } = self.plan(&Config::load(paths)?, &vault)?;
+        let config = mcode_config::preview(paths, &patch)?;
         if let Some(key) = key {
             vault.set(&id, key);
             vault.set(&Connection::get(&config, &id)?.account_name(), None);
@@ -119,7 +120,7 @@ impl Draft {
     fn commit(&self, paths: &Paths, default_model: Option<String>) -> Result<String, SetupError> {
         let (mut saved_id, mut old_key) = (String::new(), None);
         let edited = mcode_config::edit(paths, |config| {
-            let Plan { id, mut patch, key } = self.plan(config)?;
+            let Plan { id, mut patch, key } = self.plan(config, &Vault::read(paths)?)?;
             let reference = default_model.map(|model| format!("{id}/{model}"));
             let default = match reference {
                 Some(reference) => default_patch(Some(&reference), None, None),
@@ -136,7 +137,7 @@ impl Draft {
         edited.map(|()| saved_id)
     }
 
-    fn plan(&self, config: &Config) -> Result<Plan, SetupError> {
+    fn plan(&self, config: &Config, vault: &Vault) -> Result<Plan, SetupError> {
         let existing = self.provider.as_deref().map(|id| Connection::get(config, id)).transpose()?;
         if let Some(existing) = &existing
             && self.revision.as_ref().is_some_and(|seen| *seen != existing.revision())
@@ -145,7 +146,9 @@ impl Draft {
         }
         let (section, key, id) = match &existing {
             Some(existing) => (existing.section(), existing.short_id().to_owned(), existing.id.clone()),
-            None => self.new_key(config).map(|key| ("custom_provider", key.clone(), format!("{CUSTOM}{key}")))?,
+            None => {
+                self.new_key(config, vault).map(|key| ("custom_provider", key.clone(), format!("{CUSTOM}{key}")))?
+            }
         };
         let settings = self.settings(existing.as_ref())?;
         let mut patch = if settings.is_empty() { json!({}) } else { json!({section: {key: settings}}) };
@@ -216,8 +219,8 @@ impl Draft {
         ]))
     }
 
-    /// `My Work` gives `my-work`, then `my-work-2`.
-    fn new_key(&self, config: &Config) -> Result<String, SetupError> {
+    /// `My Work` gives `my-work`, then `my-work-2`. A preset in use keeps its id, or its sessions would go elsewhere.
+    fn new_key(&self, config: &Config, vault: &Vault) -> Result<String, SetupError> {
         let name = self.name.as_deref().unwrap_or_default().trim().to_lowercase();
         if name.is_empty() {
             return Err(SetupError::Invalid("a new provider needs a name".into()));
@@ -232,7 +235,7 @@ impl Draft {
         }
         let mut key = stem.clone();
         for number in 2.. {
-            if !config.providers.contains_key(&key) {
+            if !Connection::find(config, &key).is_some_and(|taken| taken.is_set_up(vault)) {
                 break;
             }
             key = format!("{stem}-{number}");

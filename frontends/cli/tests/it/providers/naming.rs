@@ -58,6 +58,24 @@ fn a_usual_variable_is_all_that_a_preset_needs() {
 }
 
 #[test]
+fn a_preset_and_a_provider_of_the_same_name_are_never_taken_for_each_other() {
+    let add = |scenario: &Scenario| {
+        let flags = format!("--name DeepSeek --base-url {} --api-format openai-completions", base_url(scenario));
+        mcode(scenario, &format!("provider add {flags} --model m1")).success();
+    };
+    let in_use = newcomer().env("DEEPSEEK_API_KEY", "other");
+    add(&in_use);
+    assert_eq!(model_ids(&listed(&in_use, "custom_provider:deepseek-2")), ["m1"]);
+    assert!(listed(&in_use, "deepseek").is_object());
+
+    let own_first = newcomer();
+    add(&own_first);
+    let own_first = own_first.env("DEEPSEEK_API_KEY", "other");
+    assert_eq!(listed(&own_first, "deepseek"), Value::Null);
+    own_first.exec(["--model", "deepseek/m1", "hi"]).success();
+}
+
+#[test]
 fn a_second_account_has_the_presets_models_and_its_own_key() {
     let scenario = newcomer().env("DEEPSEEK_API_KEY", "first-account");
     let url = base_url(&scenario);
