@@ -75,25 +75,24 @@ impl Drop for Checker {
     }
 }
 
-/// Only a line that starts with the word, in capitals, is a verdict. Anything else leaves the goal unmet.
+/// Only a line that starts with the word, in capitals, is a verdict. Anything else leaves the goal unmet, and so does
+/// an answer that goes through the goal's parts and finds only some of them met.
 fn judged(answer: &str) -> Verdict {
-    let mut offset = 0;
-    for line in answer.split_inclusive('\n') {
+    let mut end = 0;
+    let verdicts = answer.split_inclusive('\n').filter_map(|line| {
+        end += line.len();
         let start = line.trim_start_matches(|c: char| !c.is_alphanumeric());
-        let word = start.split(|c: char| !c.is_ascii_uppercase()).next().unwrap_or_default();
-        offset += line.len();
-        let reason = || {
-            let rest = &answer[offset - start.len() + word.len()..];
-            one_line(rest.trim_start_matches(|c: char| c.is_whitespace() || ":：*.-—".contains(c)), MAX_REASON_BYTES)
-        };
-        match word {
-            "MET" => return Verdict::Met(reason()),
-            "UNMET" => return Verdict::Unmet(reason()),
-            "BLOCKED" => return Verdict::Blocked(reason()),
-            _ => {}
-        }
+        let word = start.split(|c: char| !c.is_ascii_uppercase()).next()?;
+        ["MET", "UNMET", "BLOCKED"].contains(&word).then(|| (word, &answer[end - start.len() + word.len()..]))
+    });
+    let (word, rest) = verdicts.min_by_key(|(word, _)| *word == "MET").unwrap_or(("UNMET", answer));
+    let rest = rest.trim_start_matches(|c: char| c.is_whitespace() || ":：*.-—".contains(c));
+    let reason = one_line(rest, MAX_REASON_BYTES);
+    match word {
+        "MET" => Verdict::Met(reason),
+        "BLOCKED" => Verdict::Blocked(reason),
+        _ => Verdict::Unmet(reason),
     }
-    Verdict::Unmet(one_line(answer, MAX_REASON_BYTES))
 }
 
 fn claimed(answer: &str) -> Verdict {
@@ -113,6 +112,7 @@ mod tests {
         assert_eq!(judged("**MET**: 测试通过。\nAll of it."), Verdict::Met("测试通过。 All of it.".into()));
         assert_eq!(judged("I ran the tests.\n\nBLOCKED - no key"), Verdict::Blocked("no key".into()));
         assert_eq!(judged("UNMET\nMET would need a test."), Verdict::Unmet("MET would need a test.".into()));
+        assert_eq!(judged("- MET: it builds\n- UNMET: no test"), Verdict::Unmet("no test".into()));
         for unclear in ["NOT MET", "Met, in part", "METHOD is missing", "It is MET"] {
             assert_eq!(judged(unclear), Verdict::Unmet(unclear.into()));
         }
