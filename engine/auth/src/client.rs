@@ -152,7 +152,7 @@ impl Tokens {
 /// `url`, unless it is missing or would carry a secret over the network in the clear.
 pub(crate) fn secure<'a>(url: Option<&'a Url>, role: &str) -> Result<&'a Url, AuthError> {
     match url {
-        Some(url) if url.scheme() == "https" || (url.scheme() == "http" && http::is_loopback(url)) => Ok(url),
+        Some(url) if http::is_protected(url) => Ok(url),
         Some(_) => Err(AuthError::Failed(format!("the sign-in server's {role} address must start with https://"))),
         None => Err(AuthError::Failed(format!("the sign-in server has no {role} address"))),
     }

@@ -48,6 +48,11 @@ pub fn proxy_for(url: &url::Url) -> Option<String> {
     proxy::describe(url)
 }
 
+/// Whether nobody on the network can read or alter what goes to `url`.
+pub fn is_protected(url: &url::Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
+}
+
 /// The start of a body: all of it, unless that is more than `limit` bytes.
 pub async fn read_up_to(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
     let mut bytes = Vec::new();

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use mcode_model::http;
+use mcode_model::http::{self, is_protected};
 use reqwest::redirect::Policy;
 use semver::Version;
 use url::Url;
@@ -17,6 +17,7 @@ const MAX_REDIRECTS: usize = 10;
 const SILENCE: Duration = Duration::from_secs(60);
 
 pub(crate) async fn install_latest(folder: &str, binary: &Path, only_check: bool) -> Result<String, String> {
+    // The checksums come the same way as the archive, so that way must be one that nobody can alter.
     let folder = Url::parse(&format!("{}/", folder.trim_end_matches('/'))).ok().filter(is_protected);
     let folder = folder.ok_or("a release folder needs an https address")?;
     let sums = download(&folder, "SHA256SUMS", MAX_LIST_BYTES).await?;
@@ -40,11 +41,6 @@ pub(crate) async fn install_latest(folder: &str, binary: &Path, only_check: bool
     }
     replace(binary, &archive, &latest).map_err(|cause| format!("{} is unchanged: {cause}", binary.display()))?;
     Ok(format!("Updated mcode from {current} to {latest}."))
-}
-
-/// The checksums come the same way as the archive, so that way must be one that nobody can alter.
-fn is_protected(url: &Url) -> bool {
-    url.scheme() == "https" || (url.scheme() == "http" && http::is_loopback(url))
 }
 
 async fn download(folder: &Url, name: &str, limit: usize) -> Result<Vec<u8>, String> {
