@@ -158,6 +158,18 @@ async fn a_response_without_finished_items_is_made_of_its_deltas() {
 }
 
 #[tokio::test]
+async fn a_call_that_finishes_before_an_earlier_one_is_not_made_twice() {
+    let call = |id: &str| json!({"type": "function_call", "call_id": id, "name": id, "arguments": "{}"});
+    let step = events([
+        json!({"type": "response.output_item.added", "item": call("a")}),
+        json!({"type": "response.output_item.added", "item": call("b")}),
+        json!({"type": "response.output_item.done", "item": call("b")}),
+        json!({"type": "response.completed", "response": {"status": "completed"}}),
+    ]);
+    assert_eq!(calls(&Bench::new(Format::Responses).round(step).await), ["b {}", "a {}"]);
+}
+
+#[tokio::test]
 async fn a_signature_in_a_last_empty_part_goes_back_on_the_text() {
     let chunk =
         |part: Value, reason: Value| json!({"candidates": [{"content": {"parts": [part]}, "finishReason": reason}]});

@@ -155,8 +155,7 @@ impl Events {
             let before_calls = draft.blocks.iter().take_while(|block| !matches!(block, Block::Call(_))).count();
             draft.blocks.insert(before_calls, Block::Text { text: std::mem::take(&mut self.text), opaque: None });
         }
-        let finished_calls = items.iter().filter(|item| item["type"] == "function_call").count();
-        draft.blocks.extend(self.started.iter().skip(finished_calls).filter_map(block));
+        draft.blocks.extend(self.unfinished_calls(items).filter_map(block));
 
         let usage = &response["usage"];
         draft.usage = usage.is_object().then(|| {
@@ -165,6 +164,20 @@ impl Events {
             inclusive_usage(input, output, cache("cached_tokens"), cache("cache_write_tokens"))
         });
         Ok(())
+    }
+
+    /// The calls that were announced and are not among `items`. They go by id, or where ids change by order.
+    fn unfinished_calls(&self, items: &[Value]) -> impl Iterator<Item = &Value> {
+        let finished: Vec<_> = items.iter().filter(|item| item["type"] == "function_call").collect();
+        let mut left: Vec<_> = self.started.iter().collect();
+        let mut unmatched = 0;
+        for item in finished {
+            match left.iter().position(|call| call["call_id"] == item["call_id"]) {
+                Some(at) => _ = left.remove(at),
+                None => unmatched += 1,
+            }
+        }
+        left.into_iter().skip(unmatched)
     }
 }
 
