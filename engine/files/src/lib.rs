@@ -10,7 +10,7 @@ mod paths;
 mod plan;
 mod search;
 mod snapshot;
-mod text;
+pub mod text;
 mod tools;
 mod view;
 mod workspace;

@@ -17,7 +17,7 @@ mod request;
 mod respond;
 mod retry;
 pub mod schema;
-mod stream;
+pub mod stream;
 #[cfg(test)]
 mod tests;
 mod wire;

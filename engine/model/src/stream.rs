@@ -16,14 +16,14 @@ const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// Why a body gave no reply.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Broken {
+pub enum Broken {
     /// It holds this error.
     Reported(Value),
     /// What is wrong with it. Another attempt may fare better.
     Garbled(String),
 }
 
-pub(crate) struct Reader<'a> {
+pub struct Reader<'a> {
     model: &'a Model,
     framing: Framing,
     content: Content<'a>,
@@ -78,17 +78,14 @@ impl<'a> Reader<'a> {
             }
             Framing::Unknown(start) => {
                 start.extend_from_slice(bytes);
-                if BOM.starts_with(start) {
-                    return Ok(());
+                *start = without_padding(start).into();
+                if !BOM.starts_with(start) {
+                    let start = std::mem::take(start);
+                    let is_json = matches!(start[0], b'{' | b'[');
+                    self.framing = if is_json { Framing::Json(Vec::new()) } else { Framing::Events(Sse::default()) };
+                    return self.push(&start);
                 }
-                let start = std::mem::take(start);
-                let start = start.strip_prefix(BOM).unwrap_or(&start).trim_ascii_start();
-                match start.first() {
-                    None => return Ok(()),
-                    Some(b'{' | b'[') => self.framing = Framing::Json(Vec::new()),
-                    Some(_) => self.framing = Framing::Events(Sse::default()),
-                }
-                return self.push(start);
+                start.len()
             }
         };
         if pending > MAX_EVENT_MIB << 20 || self.bytes > MAX_STREAM_MIB << 20 {
@@ -131,6 +128,14 @@ impl Content<'_> {
         self.events += usize::from(!matches!(event["type"].as_str(), Some("ping" | "keepalive")));
         self.decoder.event(&event, &mut self.draft).map_err(Broken::Reported)
     }
+}
+
+/// A gateway may send blank lines while it waits for the model, and so ahead of a byte order mark.
+fn without_padding(mut start: &[u8]) -> &[u8] {
+    while let Some(rest) = start.trim_ascii_start().strip_prefix(BOM) {
+        start = rest;
+    }
+    start.trim_ascii_start()
 }
 
 /// An event that cannot be read fails the reply: without it, a call could still look whole and yet lack a piece.

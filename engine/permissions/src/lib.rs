@@ -5,7 +5,7 @@
 //! Invariant: a deny rule wins over every mode, allow rule, answer and hook.
 //! Invariant: nothing that a project ships widens what may run until the user has approved its content.
 
-mod command;
+pub mod command;
 mod gate;
 mod listing;
 mod mode;
@@ -14,7 +14,7 @@ mod plan;
 mod policy;
 mod question;
 mod rulebook;
-mod rules;
+pub mod rules;
 pub mod trust;
 
 use std::sync::Arc;

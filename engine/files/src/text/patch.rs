@@ -126,7 +126,9 @@ pub fn apply_hunks(document: &Document, hunks: &[Hunk]) -> Result<Document, Stri
         return apply_to_whole_lines(document, hunks);
     }
     // A patch cannot say that the last line has no ending, so it has one for the while.
-    let ending = vec![Splice { range: len..len, text: "\n".into() }];
+    // After a lone CR it is a CRLF, or that CR would pass for a part of it.
+    let ending = if document.text().ends_with('\r') { "\r\n" } else { "\n" };
+    let ending = vec![Splice { range: len..len, text: ending.into() }];
     let patched = apply_to_whole_lines(&apply(document, ending, Strictness::AnyLineEnding)?, hunks)?;
     let text = patched.text();
     let kept = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).len();

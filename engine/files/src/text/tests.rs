@@ -92,6 +92,11 @@ fn a_hunk_of_added_lines_follows_its_anchor_or_ends_the_file() {
 }
 
 #[test]
+fn a_lone_cr_at_the_end_of_a_file_outlasts_a_patch() {
+    assert_eq!(patched("a\nb\r", "-a\n+x").unwrap(), "x\nb\r");
+}
+
+#[test]
 fn a_cut_off_or_malformed_patch_is_refused() {
     assert!(parse_patch("*** Begin Patch\n*** Add File: a\n+half").unwrap_err().contains("End Patch"));
     assert!(patched("a\n", "中").unwrap_err().starts_with("Line 3 of the patch, `中`, should start with a space"));

@@ -49,6 +49,7 @@ async fn any_split_and_any_line_ending_give_the_same_events() {
             stream.replace("data: ", "data:"),
             stream.replace("data: {", "id: 1\ndata: {\ndata: "),
             format!("\u{feff}: hello\n\n{}", stream.replace("\n\n", "\n\n: keep-alive\n\n\ndata: ping\n\n")),
+            format!("\n\n\u{feff}{stream}"),
             stream.trim_end().to_owned(),
             stream,
         ];

@@ -56,6 +56,12 @@ impl Part {
     fn invocation(&self) -> &[Word] {
         &self.words[self.assignments..]
     }
+
+    /// Whether its first words are known, and are the very ones that `wanted` spells.
+    pub fn starts_with(&self, wanted: &[WordPattern]) -> bool {
+        let fits = |(pattern, word): (&WordPattern, &Word)| word.known().is_some_and(|word| pattern.matches(word));
+        self.words.len() >= wanted.len() && wanted.iter().zip(&self.words).all(fits)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -141,11 +147,19 @@ impl CommandLine {
 
     /// Whether the line may run the command that `wanted` spells, directly or through a wrapper.
     ///
-    /// A word that is only known at run time counts as any word written elsewhere in the line.
+    /// A word that is only known at run time counts as any word written elsewhere in the line, and a leading
+    /// `NAME=value` counts wherever the line has it.
     pub fn may_run(&self, wanted: &[WordPattern]) -> bool {
-        let Some((program, arguments)) = wanted.split_first() else { return true };
-        let program = program.without_folder();
+        if self.parts.iter().chain(&self.nested).any(|part| part.starts_with(wanted)) {
+            return true;
+        }
         let mentioned = |pattern: &WordPattern| pattern.occurs_in(&self.unquoted);
+        let (settings, command) = wanted.split_at(wanted.iter().take_while(|word| word.is_assignment()).count());
+        if !settings.iter().all(mentioned) {
+            return false;
+        }
+        let Some((program, arguments)) = command.split_first() else { return true };
+        let program = program.without_folder();
         if !mentioned(&program) || !arguments.iter().all(mentioned) {
             return false;
         }
@@ -211,6 +225,10 @@ impl WordPattern {
 
     fn is_option(&self) -> bool {
         self.pieces.first().is_some_and(|piece| piece.starts_with('-'))
+    }
+
+    fn is_assignment(&self) -> bool {
+        self.pieces.first().is_some_and(|piece| syntax::is_assignment(piece))
     }
 
     fn without_folder(&self) -> Self {

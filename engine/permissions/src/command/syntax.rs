@@ -131,7 +131,6 @@ impl<'a> Reader<'a> {
         let is_descriptor = matches!(self.peek(), Some('<' | '>'))
             && written.parse::<i32>().is_ok()
             && !written.starts_with(['-', '+']);
-        let assigns = written.split_once('=').is_some_and(|(name, _)| is_name(name.strip_suffix('+').unwrap_or(name)));
         let at_start = part.invocation().is_empty();
         match written.as_str() {
             _ if is_descriptor => return,
@@ -139,7 +138,7 @@ impl<'a> Reader<'a> {
             keyword if at_start && LEADING_KEYWORDS.contains(&keyword) => return self.note(Clarity::Involved),
             keyword if at_start && UNFOLLOWED_KEYWORDS.contains(&keyword) => self.note(Clarity::Opaque),
             "for" | "[[" | "time" if at_start => self.note(Clarity::Involved),
-            _ if at_start && assigns => part.assignments += 1,
+            _ if at_start && is_assignment(&written) => part.assignments += 1,
             _ => {}
         }
         part.words.push(word);
@@ -280,6 +279,10 @@ impl<'a> Reader<'a> {
             }
         }
     }
+}
+
+pub(super) fn is_assignment(word: &str) -> bool {
+    word.split_once('=').is_some_and(|(name, _)| is_name(name.strip_suffix('+').unwrap_or(name)))
 }
 
 fn is_name(text: &str) -> bool {

@@ -111,11 +111,7 @@ impl Rule {
     /// The strict match, for an allow rule: `part` starts with the rule's very words.
     pub fn spells(&self, part: &Part) -> bool {
         let Subject::Command { words, takes_more } = &self.subject else { return false };
-        (part.words.len() == words.len() || *takes_more && part.words.len() > words.len())
-            && words
-                .iter()
-                .zip(&part.words)
-                .all(|(pattern, word)| word.known().is_some_and(|word| pattern.matches(word)))
+        part.starts_with(words) && (*takes_more || part.words.len() == words.len())
     }
 
     /// The generous match, for an ask or deny rule: `line` may run the command, or names the path.

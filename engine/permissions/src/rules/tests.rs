@@ -35,6 +35,20 @@ fn an_allow_rule_passes_only_what_it_spells() {
 }
 
 #[test]
+fn a_deny_rule_can_start_with_a_variable() {
+    for (text, source, denied) in [
+        ("bash(STAGE=prod make deploy:*)", "STAGE=prod make deploy", true),
+        ("bash(STAGE=prod make deploy:*)", "CI=1 STAGE='prod' nice make -j2 deploy", true),
+        ("bash(STAGE=prod make deploy:*)", "export STAGE=prod; make deploy", true),
+        ("bash(STAGE=prod make deploy:*)", "STAGE=test make deploy", false),
+        ("bash(STAGE=prod make deploy:*)", "STAGE=prod make check", false),
+        ("bash(LD_PRELOAD=*)", "A=1 LD_PRELOAD=./x.so ls", true),
+    ] {
+        assert_eq!(rule(Effect::Deny, text).catches(&CommandLine::parse(source), &anchors()), denied, "{source}");
+    }
+}
+
+#[test]
 fn the_offered_rule_is_as_wide_as_is_safe() {
     for (source, offered) in [
         ("npm test -- a", Some("bash(npm test:*)")),

@@ -8,6 +8,7 @@ mod compaction;
 mod exec;
 mod extensions;
 mod files;
+mod fuzz;
 mod goal;
 mod history;
 mod install;

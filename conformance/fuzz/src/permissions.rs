@@ -1,0 +1,77 @@
+//! Shell command lines, and the rules that judge them.
+
+use std::sync::LazyLock;
+
+use mcode_permissions::Effect;
+use mcode_permissions::command::{CommandLine, Word};
+use mcode_permissions::rules::{Anchors, Rule, rule_for_command, rule_for_path};
+
+use crate::fields;
+
+/// A path rule looks for links in the folders that it names. These do not exist.
+static ANCHORS: LazyLock<Anchors> = LazyLock::new(|| {
+    let nowhere = std::env::temp_dir().join("mcode-fuzz-nowhere");
+    Anchors { workspace: nowhere.join("project"), home: nowhere.join("home") }
+});
+
+pub fn command(input: &[u8]) {
+    let Ok(source) = str::from_utf8(input) else { return };
+    let deny = parsed(Effect::Deny, "bash(git push:*)");
+    let is_denied = |source: String| deny.catches(&CommandLine::parse(&source), &ANCHORS);
+    for separator in [" ", "\n", ";"] {
+        assert!(is_denied(format!("git push{separator}{source}")), "a deny rule holds whatever follows");
+    }
+    assert!(source.contains("<<") || is_denied(format!("{source}\n\ngit push")), "and whatever comes first");
+
+    let line = CommandLine::parse(source);
+    let Some(parts) = line.plain_parts() else { return };
+    for part in parts {
+        let Some(offered) = rule_for_command(part) else { continue };
+        assert!(parsed(Effect::Allow, &offered).spells(part), "{offered} passes the command that it was offered for");
+        if let Ok(deny) = Rule::parse(Effect::Deny, &offered, &ANCHORS) {
+            assert!(deny.catches(&line, &ANCHORS), "{offered} bars what it would pass");
+        }
+    }
+    // A second opinion, on the lines that it can read: those of one command, with no operator.
+    if let ([part], Some(expected)) = (parts, shlex::split(source))
+        && let Some(words) = part.words.iter().map(Word::known).collect::<Option<Vec<_>>>()
+        && !source.contains(['\n', ';', '&', '|', '(', '<', '>'])
+    {
+        assert_eq!(words, expected);
+    }
+}
+
+/// `RULE§SUBJECT`, where the subject is tried as a command, a path, a host and a tool.
+pub fn rule(input: &[u8]) {
+    let [Ok(text), Ok(subject)] = fields(input).map(str::from_utf8) else { return };
+    let argument = text.split_once('(').map_or("", |(_, argument)| argument);
+    if leaves_anchors(argument) || leaves_anchors(subject) {
+        return;
+    }
+    let target = ANCHORS.target(format!("./{subject}"));
+    if let Some(offered) = rule_for_path("edit", &target.real, &ANCHORS)
+        && let Ok(rule) = Rule::parse(Effect::Allow, &offered, &ANCHORS)
+    {
+        assert!(rule.names_write(&target), "{offered} passes the file that it was offered for");
+        assert!(target.real == ANCHORS.workspace || !rule.names_write(&ANCHORS.target("§")), "{offered} is too wide");
+    }
+
+    let [Ok(allow), Ok(deny)] = [Effect::Allow, Effect::Deny].map(|effect| Rule::parse(effect, text, &ANCHORS)) else {
+        return;
+    };
+    let line = CommandLine::parse(subject);
+    let passes_command = line.plain_parts().is_some_and(|parts| parts.iter().any(|part| allow.spells(part)));
+    assert!(!passes_command || deny.catches(&line, &ANCHORS), "a rule bars each command that it would pass");
+    assert!(!allow.names_write(&target) || deny.names_write(&target), "and each change");
+    assert!(deny.read_pattern().is_none() || !allow.names_read(&target) || deny.names_read(&target), "and each read");
+    assert_eq!(allow.names_host(subject), deny.names_host(subject));
+    assert_eq!(allow.names_tool(subject), deny.names_tool(subject));
+}
+
+fn parsed(effect: Effect, rule: &str) -> Rule {
+    Rule::parse(effect, rule, &ANCHORS).expect("a rule that mcode wrote is valid")
+}
+
+fn leaves_anchors(path: &str) -> bool {
+    path.trim_start().starts_with('/') || path.contains("..")
+}
