@@ -222,7 +222,10 @@ pub fn rule_for_path(tool: &str, path: &Path, anchors: &Anchors) -> Option<Strin
         Err(_) => path.to_owned(),
     };
     let spelled = globset::escape(spelled.to_str()?.trim_end_matches('/'));
-    Some(format!("{tool}({spelled}{})", if path.is_dir() { "/**" } else { "" }))
+    let text = format!("{tool}({spelled}{})", if path.is_dir() { "/**" } else { "" });
+    // A rule loses the spaces at its end, and a backslash in it may escape. It would then name some other file.
+    let fits = Rule::parse(Effect::Allow, &text, anchors).ok()?.names_read(&anchors.target(path));
+    (fits && !spelled.ends_with(char::is_whitespace)).then_some(text)
 }
 
 #[cfg(test)]

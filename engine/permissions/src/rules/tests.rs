@@ -67,6 +67,13 @@ fn the_offered_rule_is_as_wide_as_is_safe() {
 }
 
 #[test]
+fn no_rule_is_offered_that_would_name_another_file() {
+    for name in ["notes ", " ", "notes\n", "a\\b[1]"] {
+        assert_eq!(rule_for_path("edit", &anchors().workspace.join(name), &anchors()), None, "{name:?}");
+    }
+}
+
+#[test]
 fn a_path_pattern_covers_what_users_expect() {
     for (text, path, covered) in [
         ("read(./.env)", "sub/../.env", true),
