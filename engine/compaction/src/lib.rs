@@ -28,7 +28,11 @@ pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
     // A side chat is deleted as it closes.
     if session.kind == Kind::Side {
         let folder = archive::folder_of(session);
-        kit.on_close(move || std::future::ready(drop(std::fs::remove_dir_all(&folder))));
+        kit.on_close(move || {
+            let folder = folder.clone();
+            // Most were never compacted, and have no such folder.
+            mcode_session::blocking(move || drop(std::fs::remove_dir_all(folder)))
+        });
     }
 }
 
