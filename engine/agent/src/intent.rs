@@ -60,6 +60,12 @@ pub enum Access {
         /// Its provider says that it changes nothing.
         read_only: bool,
     },
+    /// One of mcode's own tools changes something that is no file of the workspace.
+    Own {
+        tool: &'static str,
+        /// What changes, as a sentence for whoever approves it.
+        effect: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -50,7 +50,9 @@ impl Tool for Remember {
         let text = revised(&memory.text, note.as_deref(), forget.as_deref())?;
         // A project's notes can do no more than its AGENTS.md, which the agent may edit. The user's reach every project.
         let access = match scope {
-            Scope::Project => Access::Outside { tool: NAME.into(), read_only: false },
+            Scope::Project => {
+                Access::Own { tool: NAME, effect: "Later sessions of this project start with its notes.".into() }
+            }
             Scope::User => {
                 let before = memory.path.exists().then(|| memory.text.as_str().into());
                 Access::Change(FileChange { path: memory.path.clone(), before, after: Some(text.as_str().into()) })

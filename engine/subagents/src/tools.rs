@@ -70,7 +70,8 @@ impl Tool for Task {
             session: None,
         };
         // What the subagent does is judged call by call. Only the branch is made on its behalf.
-        let access = task.worktree.then(|| Access::Outside { tool: "task".to_owned(), read_only: false });
+        let access =
+            assignment.worktree.as_ref().map(|worktree| Access::Own { tool: "task", effect: worktree.effect() });
         let intent = Intent::new(ToolKind::Think, format!("{}: {}", assignment.kind, assignment.description), access);
         let hire = async move |_| answer(team.hire(assignment, task.prompt), task.run_in_background, call).await;
         Ok(Action::new(intent, hire))

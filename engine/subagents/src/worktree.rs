@@ -34,6 +34,13 @@ impl Worktree {
         })
     }
 
+    pub(crate) fn effect(&self) -> String {
+        let (branch, folder) = (&self.branch, self.folder.display());
+        format!(
+            "The subagent works on a new git branch, {branch}, checked out in {folder}. Your files stay as they are."
+        )
+    }
+
     /// Returns the folder to work in. A subagent that has worked before finds its work there.
     pub(crate) fn check_out(&self) -> io::Result<PathBuf> {
         let Self { repository, folder, branch, .. } = self;

@@ -138,9 +138,11 @@ impl Case<'_> {
             }
             Access::Network(address) => self.network(address),
             Access::Outside { tool, read_only } => {
-                let verdict = if *read_only { Verdict::Allow } else { self.unless_planning(self.outside(tool)) };
+                let effect = "This tool may change things, outside any sandbox.";
+                let verdict = if *read_only { Verdict::Allow } else { self.unless_planning(self.tool(tool, effect)) };
                 self.barred(|rule| rule.names_tool(tool)).and(verdict)
             }
+            Access::Own { tool, effect } => self.unless_planning(self.tool(tool, effect)),
         }
     }
 
@@ -270,10 +272,10 @@ impl Case<'_> {
     }
 
     /// The user set the tool's server up to be used, so only Ask mode asks.
-    fn outside(&self, tool: &str) -> Verdict {
+    fn tool(&self, tool: &str, effect: &str) -> Verdict {
         match self.mode != Mode::Ask || self.allowed(|rule| rule.names_tool(tool)) {
             true => Verdict::Allow,
-            false => ask("This tool may change things, outside any sandbox.", offer(Some(tool.to_owned()))),
+            false => ask(effect, offer(Some(tool.to_owned()))),
         }
     }
 }
