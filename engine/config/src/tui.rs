@@ -6,10 +6,31 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TuiConfig {
+    /// The background that the colours suit. `auto` asks the terminal. `MCODE_THEME` comes before it.
+    pub theme: Theme,
+    /// Whether the transcript is in the scrollback or on the alternate screen. `--tui-mode` comes before it.
+    pub mode: TuiMode,
     /// The items of the status line, in order. Unknown ids are ignored.
     pub status_line: Option<Vec<String>>,
     pub custom_status_line: Option<CustomStatusLine>,
     pub notifications: Notifications,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Theme {
+    #[default]
+    Auto,
+    Dark,
+    Light,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TuiMode {
+    #[default]
+    Regular,
+    Fullscreen,
 }
 
 /// A command whose output is the status line's `custom-command` item.

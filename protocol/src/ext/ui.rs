@@ -1,4 +1,6 @@
-//! The part of `config.yaml` that is about the terminal interface, which has no access to that file.
+//! What the terminal interface reads from `config.yaml` and changes in it. It has no access to that file.
+
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,6 +17,10 @@ methods! {
         SET_STATUS_LINE = "_mcode/ui/set_status_line", StatusLine => Empty;
         /// Runs the command of `tui.customStatusLine` in the session's workspace.
         STATUS_COMMAND = "_mcode/ui/status_command", StatusCommand => StatusOutput;
+        /// The keys of the config that a client can offer as a choice among a few values.
+        PREFERENCES = "_mcode/ui/preferences", Empty => Preferences;
+        /// Saves one of them.
+        SET_PREFERENCE = "_mcode/ui/set_preference", SetPreference => Empty;
     }
     notifications {}
 }
@@ -23,11 +29,24 @@ methods! {
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "UiSettings")]
 pub struct Settings {
+    #[serde(default)]
+    pub theme: Theme,
+    #[serde(default)]
+    pub fullscreen: bool,
     /// The ids of its items. Null leaves them to the client.
     pub status_line: Option<Vec<String>>,
     pub custom_status: Option<CustomStatus>,
     pub notify_when: NotifyWhen,
     pub notify_method: NotifyMethod,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Theme {
+    #[default]
+    Auto,
+    Dark,
+    Light,
 }
 
 /// When the user's status command is run, and how its output is shown.
@@ -78,7 +97,7 @@ pub struct StatusLine {
 #[serde(rename_all = "camelCase")]
 pub struct StatusCommand {
     pub session_id: SessionId,
-    /// Why it runs: `startup`, `session-change`, `turn-end` or `interval`.
+    /// Why it runs: `startup`, `session-change`, `workspace-change`, `turn-end` or `interval`.
     pub event: String,
 }
 
@@ -86,4 +105,28 @@ pub struct StatusCommand {
 pub struct StatusOutput {
     /// As they were printed, with any escape sequences.
     pub lines: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Preferences {
+    /// The config file, on the engine's machine.
+    pub file: PathBuf,
+    pub preferences: Vec<Preference>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Preference {
+    /// Its path in the file, such as `tui.theme`.
+    pub key: String,
+    pub name: String,
+    /// One of `values`, unless the file has another.
+    pub current: String,
+    pub values: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SetPreference {
+    pub key: String,
+    /// One of the preference's `values`.
+    pub value: String,
 }

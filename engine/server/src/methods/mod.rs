@@ -10,6 +10,7 @@ pub(crate) mod mcp;
 mod memory;
 pub(crate) mod permissions;
 mod plugins;
+mod preferences;
 mod provider;
 pub(crate) mod queue;
 mod review;

@@ -7,9 +7,10 @@ use mcode_config::{self as config, ConfigError, StatusDisplay};
 use mcode_protocol::ext::ui::*;
 use mcode_protocol::{Empty, Error, ErrorKind, Router};
 use mcode_sandbox::Shell;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::preferences;
 use crate::link::{Link, wire_error};
 
 const DEFAULT_TIMEOUT_MS: u64 = 2000;
@@ -19,14 +20,25 @@ const MAX_OUTPUT_BYTES: u64 = 16 << 10;
 
 pub(super) fn register(router: &mut Router<Link>) {
     router.on(SETTINGS, async |link, Empty {}| Ok(settings(link.engine().config().map_err(wire_error)?.tui)));
-    router.on(SET_STATUS_LINE, set_status_line);
+    router.on(SET_STATUS_LINE, async |link, line| save(link, json!({"tui": {"statusLine": line.items}})).await);
     router.on(STATUS_COMMAND, run_status_command);
+    router.on(PREFERENCES, async |link, Empty {}| {
+        let preferences = preferences::list(&link.engine().config().map_err(wire_error)?);
+        Ok(Preferences { file: link.engine().paths.config_file.clone(), preferences })
+    });
+    router.on(SET_PREFERENCE, async |link, request| save(link, preferences::patch(&request)?).await);
 }
 
 fn settings(tui: config::TuiConfig) -> Settings {
     let is = |value: &Option<String>, word| value.as_deref().is_some_and(|value| value.eq_ignore_ascii_case(word));
     let custom = tui.custom_status_line.filter(|custom| !custom.command.trim().is_empty());
     Settings {
+        theme: match tui.theme {
+            config::Theme::Auto => Theme::Auto,
+            config::Theme::Dark => Theme::Dark,
+            config::Theme::Light => Theme::Light,
+        },
+        fullscreen: tui.mode == config::TuiMode::Fullscreen,
         status_line: tui.status_line,
         custom_status: custom.map(|custom| {
             let position = if is(&custom.position, "above") { Position::Above } else { Position::Below };
@@ -50,16 +62,16 @@ fn settings(tui: config::TuiConfig) -> Settings {
     }
 }
 
-async fn set_status_line(link: Arc<Link>, line: StatusLine) -> Result<Empty, Error> {
+async fn save(link: Arc<Link>, patch: Value) -> Result<Empty, Error> {
     let paths = link.engine().paths.clone();
-    let save = move || config::edit(&paths, |_| Ok::<_, ConfigError>(json!({"tui": {"statusLine": line.items}})));
+    let save = move || config::edit(&paths, |_| Ok::<_, ConfigError>(patch));
     let saved = tokio::task::spawn_blocking(save).await.map_err(Error::internal)?;
     saved.map(|()| Empty {}).map_err(|error| Error::new(ErrorKind::Config, error))
 }
 
 async fn run_status_command(link: Arc<Link>, request: StatusCommand) -> Result<StatusOutput, Error> {
     let session = link.session(&request.session_id)?;
-    let custom = session.config().tui.custom_status_line.clone();
+    let custom = link.engine().config().map_err(wire_error)?.tui.custom_status_line;
     let custom = custom.ok_or_else(|| Error::invalid("config.yaml has no tui.customStatusLine"))?;
     let input = json!({
         "protocol": 1,
