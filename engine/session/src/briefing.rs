@@ -36,6 +36,15 @@ impl Session {
         self.selected.lock().briefed = false;
     }
 
+    pub(crate) fn brief(&self, turn: &mut Turn<'_>) -> Result<(), Failure> {
+        if !std::mem::replace(&mut self.selected.lock().briefed, true) {
+            turn.model = self.model()?;
+            self.selected.lock().answering = Some(turn.model.clone());
+            turn.history.brief(&self.preamble(&turn.model)?)?;
+        }
+        Ok(())
+    }
+
     /// What a first request to `model` would start with now.
     pub fn preamble(&self, model: &Model) -> Result<Preamble, Failure> {
         let (equipment, custom) = (self.equipment()?, &self.options.system_prompt);
@@ -52,20 +61,9 @@ impl Session {
 /// Carries a change of model, mode or instructions into the running turn.
 pub(crate) struct Briefing(pub(crate) Arc<Session>);
 
-impl Briefing {
-    pub(crate) fn brief(&self, turn: &mut Turn<'_>) -> Result<(), Failure> {
-        if !std::mem::replace(&mut self.0.selected.lock().briefed, true) {
-            turn.model = self.0.model()?;
-            self.0.selected.lock().answering = Some(turn.model.clone());
-            turn.history.brief(&self.0.preamble(&turn.model)?)?;
-        }
-        Ok(())
-    }
-}
-
 #[async_trait]
 impl Extension for Briefing {
     async fn before_model(&self, turn: &mut Turn<'_>) -> Result<(), Stop> {
-        Ok(self.brief(turn)?)
+        Ok(self.0.brief(turn)?)
     }
 }

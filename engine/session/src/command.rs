@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use mcode_agent::{Failure, Stop, Turn};
+use mcode_agent::{Failure, Prompt, Stop, Turn};
 use mcode_model::Content;
+
+use crate::Session;
 
 type Handler<T> = Arc<dyn Fn(String) -> BoxFuture<'static, Result<T, Failure>> + Send + Sync>;
 
@@ -82,15 +84,17 @@ impl Command {
         Self { is_skill: true, ..self }
     }
 
-    /// The command that `text` invokes, and its arguments.
-    pub(crate) fn invoked_by(text: &str, commands: impl FnOnce() -> Vec<Self>) -> Option<(CommandAction, String)> {
-        text.trim().strip_prefix('/').and_then(|line| Self::first_word_of(line, commands()))
-    }
-
     fn first_word_of(line: &str, commands: Vec<Self>) -> Option<(CommandAction, String)> {
         let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let command = commands.into_iter().find(|command| command.name.eq_ignore_ascii_case(name))?;
         let own = (command.hint.is_some() || arguments.is_empty()).then(|| (command.action, arguments.trim().into()));
         Self::first_word_of(arguments.trim(), command.subcommands).or(own)
+    }
+}
+
+impl Session {
+    /// The command that `prompt` invokes, and its arguments.
+    pub(crate) fn command_in(&self, prompt: &Prompt) -> Option<(CommandAction, String)> {
+        Command::first_word_of(prompt.text().trim().strip_prefix('/')?, self.commands())
     }
 }

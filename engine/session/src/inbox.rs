@@ -40,7 +40,7 @@ impl Submission {
 
 /// Follows a prompt. Dropping it before the prompt has entered withdraws the prompt.
 pub struct Ticket {
-    /// The prompt's id once it is in the history, or why it will never be.
+    /// The prompt's id once it is in the history, or why it will never be. A cancel may close it instead.
     pub entered: oneshot::Receiver<Result<MessageId, Stop>>,
     /// Never sent for a prompt that had entered before, under the same key.
     pub ended: oneshot::Receiver<TurnEnd>,
@@ -57,6 +57,12 @@ pub(crate) struct Waiting {
     pub(crate) follower: Option<Follower>,
 }
 
+pub(crate) struct DueTurn {
+    /// Nothing for a turn that a reminder starts.
+    pub(crate) prompt: Option<Waiting>,
+    pub(crate) cancel: CancellationToken,
+}
+
 /// The prompts that wait in the store, rather than in a client's open request.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Queue {
@@ -68,6 +74,8 @@ pub struct Queue {
 #[derive(Default)]
 pub(crate) struct Inbox {
     waiting: Vec<Waiting>,
+    /// A queued prompt on its way into the history. Until it is there, it is stored with the queue.
+    entering: Option<Submission>,
     paused: bool,
     reminders: Vec<String>,
     /// Whether one of the reminders calls for a reply.
@@ -87,14 +95,13 @@ impl Inbox {
         self.waiting.iter().filter(|it| it.follower.is_none()).map(|it| it.submission.clone()).collect()
     }
 
-    /// The place of the first prompt that may enter now and that `fits`.
-    fn next(&mut self, fits: impl Fn(&Submission) -> bool) -> Option<usize> {
+    /// The first prompt that may enter now and that `fits`.
+    fn take(&mut self, fits: impl Fn(&Submission) -> bool) -> Option<Waiting> {
         self.waiting.retain(|it| it.follower.as_ref().is_none_or(|follower| !follower.entered.is_closed()));
-        self.waiting.iter().position(|it| (it.follower.is_some() || !self.paused) && fits(&it.submission))
-    }
-
-    fn has_work(&mut self) -> bool {
-        self.woken || self.next(|_| true).is_some()
+        let place = self.waiting.iter().position(|it| (it.follower.is_some() || !self.paused) && fits(&it.submission));
+        let taken = self.waiting.remove(place?);
+        self.entering = taken.follower.is_none().then(|| taken.submission.clone());
+        Some(taken)
     }
 }
 
@@ -152,9 +159,11 @@ impl Session {
     }
 
     fn queue_changed(self: &Arc<Self>) -> Result<(), Failure> {
-        let queued = self.inbox.lock().queued();
-        self.inbox.lock().paused &= !queued.is_empty();
-        self.save_state(QUEUE_KEY, &queued)?;
+        let mut inbox = self.inbox.lock();
+        let stored: Vec<_> = inbox.entering.iter().cloned().chain(inbox.queued()).collect();
+        inbox.paused &= !stored.is_empty();
+        drop(inbox);
+        self.save_state(QUEUE_KEY, &stored)?;
         self.emit(Event::Queue);
         self.start_due_turn();
         Ok(())
@@ -209,48 +218,57 @@ impl Session {
         }
     }
 
-    /// Begins the next turn, if there is a reason for one. A turn that a reminder starts has no prompt.
-    pub(crate) fn take_due_turn(&self) -> Option<(Option<Waiting>, CancellationToken)> {
+    /// Begins the next turn, if there is a reason for one.
+    pub(crate) fn take_due_turn(&self) -> Option<DueTurn> {
+        if self.closing.is_cancelled() {
+            return None;
+        }
         let mut inbox = self.inbox.lock();
-        inbox.turn = (inbox.has_work() && !self.closing.is_cancelled()).then(|| self.closing.child_token());
-        let cancel = inbox.turn.clone()?;
-        inbox.woken = false;
-        let place = inbox.next(|_| true);
-        Some((place.map(|place| inbox.waiting.remove(place)), cancel))
+        let (prompt, woken) = (inbox.take(|_| true), std::mem::take(&mut inbox.woken));
+        inbox.turn = (prompt.is_some() || woken).then(|| self.closing.child_token());
+        Some(DueTurn { prompt, cancel: inbox.turn.clone()? })
     }
 
     pub(crate) fn end_turn(&self) {
         self.inbox.lock().turn = None;
     }
 
-    /// The next prompt that steers. A command that the session answers itself has to wait for its own turn.
-    pub(crate) fn take_steering(&self, is_prompt: impl Fn(&Prompt) -> bool) -> Option<Waiting> {
+    pub(crate) fn take_steering(&self, may_steer: impl Fn(&Prompt) -> bool) -> Option<Waiting> {
+        self.inbox.lock().take(|it| it.delivery == Delivery::Steer && may_steer(&it.prompt))
+    }
+
+    pub(crate) fn is_woken(&self) -> bool {
+        self.inbox.lock().woken
+    }
+
+    pub(crate) fn take_reminders(&self) -> Vec<String> {
         let mut inbox = self.inbox.lock();
-        let place = inbox.next(|it| it.delivery == Delivery::Steer && is_prompt(&it.prompt))?;
-        Some(inbox.waiting.remove(place))
+        inbox.woken = false;
+        std::mem::take(&mut inbox.reminders)
     }
 
-    /// With `only_if_woken`, reminders that call for no reply stay where they are.
-    pub(crate) fn take_reminders(&self, only_if_woken: bool) -> Vec<String> {
+    /// Has a queued prompt leave the stored queue in the same write that puts it in the history.
+    pub(crate) fn stage_dequeue(&self) {
+        let inbox = self.inbox.lock();
+        if inbox.entering.is_some() {
+            self.stage_state(QUEUE_KEY, &inbox.queued());
+        }
+    }
+
+    /// The queued prompt has entered.
+    pub(crate) fn dequeue(&self) {
+        self.inbox.lock().entering = None;
+        self.emit(Event::Queue);
+    }
+
+    /// Returns a queued prompt that did not enter, so that its text is not lost.
+    pub(crate) fn requeue(&self) {
         let mut inbox = self.inbox.lock();
-        let woken = std::mem::take(&mut inbox.woken);
-        if woken || !only_if_woken { std::mem::take(&mut inbox.reminders) } else { Vec::new() }
-    }
-
-    /// A queued prompt leaves the store in the same write that puts it in the history.
-    pub(crate) fn stage_queue(&self) {
-        let queued = self.inbox.lock().queued();
-        self.stage_state(QUEUE_KEY, &queued);
-    }
-
-    pub(crate) fn save_queue(&self) -> Result<(), Failure> {
-        let queued = self.inbox.lock().queued();
-        self.save_state(QUEUE_KEY, &queued)
-    }
-
-    /// Returns a queued prompt that could not enter, so that its text is not lost.
-    pub(crate) fn put_back(&self, submission: Submission) {
-        self.inbox.lock().waiting.insert(0, Waiting { submission, follower: None });
-        self.pause_queue();
+        if let Some(submission) = inbox.entering.take() {
+            inbox.waiting.insert(0, Waiting { submission, follower: None });
+            inbox.paused = true;
+            drop(inbox);
+            self.emit(Event::Queue);
+        }
     }
 }

@@ -15,6 +15,7 @@ mod engine;
 mod event;
 mod inbox;
 pub mod instructions;
+mod intake;
 mod journal;
 mod kit;
 mod live;

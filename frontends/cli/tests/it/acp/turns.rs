@@ -93,6 +93,42 @@ fn a_stop_withdraws_held_prompts_and_pauses_the_queue_across_a_restart() {
 }
 
 #[test]
+fn a_queued_prompt_that_a_hook_is_still_checking_outlasts_a_stop_and_a_crash() {
+    for crashes in [false, true] {
+        let hook = json!({"hooks": [{"type": "command", "command": "touch checking; sleep 20"}]});
+        let hooks = json!({"enabled": true, "hooks": {"UserPromptSubmit": [hook]}});
+        let scenario = Scenario::new().data_file("hooks.json", hooks.to_string());
+        let mut acp = own_client(&scenario);
+        let session = acp.new_session();
+        let mut add = |prompt| acp.call("_mcode/queue/add", json!({"sessionId": session, "prompt": text(prompt)}));
+        let first = add("first");
+        eventually("the hook", || scenario.exists("checking"));
+        let queue = json!({"sessionId": session, "items": [first, add("second")], "paused": true});
+        if crashes {
+            acp.process().signal("KILL");
+            acp = own_client(&scenario);
+            acp.resume(&session);
+        } else {
+            acp.cancel(&session);
+        }
+        acp.wait_for("both prompts, in a paused queue", |message| message["params"] == queue);
+    }
+}
+
+#[test]
+fn a_turn_that_a_background_command_wakes_says_why_it_cannot_run() {
+    let command = json!({"command": "until [ -e go ]; do sleep 0.01; done", "run_in_background": true});
+    let scenario = Scenario::new().model([call("bash", command), say("Started.")]);
+    let mut acp = scenario.acp(Version::V2);
+    let session = acp.new_session_with(full_access());
+    acp.prompt(&session, "start");
+    std::fs::write(scenario.data_dir().join("config.yaml"), "defaultModel: [").unwrap();
+    scenario.write("go", "");
+    let end = acp.wait_for_update("the failure", |update| update["stopReason"] == "error");
+    assert_eq!(end["error"]["data"]["kind"], "config");
+}
+
+#[test]
 fn a_prompt_with_a_known_key_is_not_entered_again_even_after_a_restart() {
     let scenario = Scenario::new().model([say("Once.")]);
     let mut acp = scenario.acp(Version::V2);
