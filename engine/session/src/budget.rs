@@ -65,6 +65,24 @@ impl Spending {
     pub(crate) fn restore(session: &Session) -> Self {
         Self { total: session.state(TOTAL_KEY).unwrap_or_default(), ..Self::default() }
     }
+
+    fn check_funds(&self, model: &Model) -> Result<(), Stop> {
+        if self.options.max_tokens.is_some_and(|max| self.turn.usage.total() >= max) {
+            return Err(Stop::Limit(Limit::Tokens));
+        }
+        let Some(max) = self.options.max_cost else { return Ok(()) };
+        let cost = model.price.and(self.turn.cost()).ok_or_else(|| unknown_cost(model))?;
+        if cost < max { Ok(()) } else { Err(Stop::Limit(Limit::Cost)) }
+    }
+
+    /// Returns the number of the step, from 1.
+    fn take_step(&mut self) -> Result<u64, Stop> {
+        if self.options.max_steps.is_some_and(|max| self.steps >= max) {
+            return Err(Stop::Limit(Limit::Steps));
+        }
+        self.steps += 1;
+        Ok(self.steps)
+    }
 }
 
 impl Session {
@@ -88,12 +106,16 @@ impl Session {
 
     /// Counts a reply. Stored replies are counted already; a feature that calls a model by itself calls this.
     pub fn count(&self, model: &Model, usage: Option<Usage>) {
-        for session in std::iter::successors(Some(self), |session| session.parent.as_deref()) {
+        for session in self.with_ancestors() {
             let mut spending = session.spending.lock();
             spending.turn.add(model, usage);
             spending.total.add(model, usage);
             session.stage_state(TOTAL_KEY, &spending.total);
         }
+    }
+
+    fn with_ancestors(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |session| session.parent.as_deref())
     }
 
     pub(crate) fn note_context(&self, history: &History) {
@@ -120,22 +142,9 @@ pub(crate) struct Budget(pub(crate) Arc<Session>);
 impl Extension for Budget {
     async fn before_model(&self, turn: &mut Turn<'_>) -> Result<(), Stop> {
         self.0.note_context(turn.history);
-        let steps = {
-            let mut spending = self.0.spending.lock();
-            let Spending { options, turn: spent, steps, .. } = &mut *spending;
-            if options.max_steps.is_some_and(|max| *steps >= max) {
-                return Err(Stop::Limit(Limit::Steps));
-            } else if options.max_tokens.is_some_and(|max| spent.usage.total() >= max) {
-                return Err(Stop::Limit(Limit::Tokens));
-            } else if let Some(max) = options.max_cost {
-                let cost = turn.model.price.and(spent.cost()).ok_or_else(|| unknown_cost(&turn.model))?;
-                if cost >= max {
-                    return Err(Stop::Limit(Limit::Cost));
-                }
-            }
-            *steps += 1;
-            *steps
-        };
+        // What a subagent spends counts against its parent's limits, which must hold while the parent waits.
+        self.0.with_ancestors().try_for_each(|session| session.spending.lock().check_funds(&turn.model))?;
+        let steps = self.0.spending.lock().take_step()?;
         if steps > 1 {
             self.0.emit(Event::Usage);
         }

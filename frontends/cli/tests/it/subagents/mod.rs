@@ -45,6 +45,18 @@ fn a_subagent_sees_only_its_task_and_its_report_and_cost_come_back() {
 }
 
 #[test]
+fn it_is_held_to_the_token_limit_of_its_parents_turn() {
+    let child = (0..20).map(|step| read(format!("missing-{step}")).tokens(400, 0));
+    let scenario = two_sides([task("explore", "look", json!({})).tokens(100, 0)], child);
+    let mut acp = scenario.acp(Version::V2);
+    let session = acp.new_session();
+    let pending =
+        acp.start_prompt_with(&session, json!({"prompt": text("go"), "_meta": {"mcode": {"maxTokens": 1000}}}));
+    let end = acp.finish(pending).end["_meta"]["mcode"].take();
+    assert_eq!(json!([end["limit"], end["spent"]["tokens"]["input"]]), json!(["tokens", 1300]));
+}
+
+#[test]
 fn four_work_at_once_and_the_fifth_waits() {
     let hold = Hold::new();
     let held = hold.clone();
