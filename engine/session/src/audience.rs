@@ -1,5 +1,6 @@
 //! A session's clients: telling them all, and taking the first answer.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,6 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use mcode_agent::{Events, Failure, MessageId, Notice, Severity};
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::journal;
 use crate::live::Live;
@@ -152,16 +154,20 @@ impl Session {
     async fn first_answer<T, F: Future<Output = Option<T>>>(&self, ask: impl Fn(Arc<dyn Client>) -> F) -> T {
         let _open = OpenQuestion::new(self);
         let mut clients = self.root().audience.clients.subscribe();
-        let (mut asked, mut answers) = (Vec::new(), FuturesUnordered::new());
+        let (mut asked, mut answers) = (HashMap::new(), FuturesUnordered::new());
         loop {
-            for client in clients.borrow_and_update().iter() {
-                if !asked.contains(&client.id()) {
-                    asked.push(client.id());
-                    answers.push(ask(client.clone()));
-                }
+            let attached = clients.borrow_and_update().clone();
+            // Dropping its guard withdraws the question from a client that has left the session.
+            asked.retain(|id, _| attached.iter().any(|client| client.id() == *id));
+            for client in attached {
+                asked.entry(client.id()).or_insert_with(|| {
+                    let withdrawn = CancellationToken::new();
+                    answers.push(withdrawn.clone().run_until_cancelled_owned(ask(client)));
+                    withdrawn.drop_guard()
+                });
             }
             tokio::select! {
-                Some(answer) = answers.next() => if let Some(answer) = answer { return answer },
+                Some(answer) = answers.next() => if let Some(answer) = answer.flatten() { return answer },
                 _ = clients.changed() => {}
             }
         }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::{Event, Session};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ClientId(pub u64);
 
 /// A client of a session is also the client of its subagents, so each call names the session that it is about.

@@ -66,6 +66,24 @@ fn an_approval_goes_to_every_client_and_the_first_answer_wins() {
 }
 
 #[test]
+fn an_approval_is_withdrawn_from_a_client_that_leaves_and_put_to_it_again_when_it_returns() {
+    let scenario = Scenario::new().model([write("made", "yes"), say("Made.")]);
+    let (mut first, mut second) = (scenario.acp(Version::V2), scenario.acp(Version::V2));
+    first.permit(Permit::Later);
+    second.permit(Permit::Later);
+    let session = first.new_session_with(json!({"_meta": {"mcode": {"mode": "ask"}}}));
+    second.resume(&session);
+    first.start_prompt(&session, "go");
+    let asked = first.wait_for_method("session/request_permission");
+    first.call("session/close", json!({"sessionId": session}));
+    assert_eq!(first.wait_for_method("$/cancel_request")["params"]["requestId"], asked["id"]);
+    first.permit(Permit::Once);
+    first.resume(&session);
+    first.wait_for_update("the end of the turn", is_idle);
+    assert_eq!(scenario.read("made"), "yes");
+}
+
+#[test]
 fn a_detached_session_waits_for_approval_with_nobody_attached_and_exits_once_idle() {
     let hold = Hold::new();
     let scenario = Scenario::new().model([say("Now.").hold(&hold).and(write("made", "yes")), say("Made.")]);
