@@ -1,7 +1,5 @@
 // What both versions do with a session, and what they see on the way.
 
-/** The test scripts the model for these, in this order. The second is cancelled once its answer has begun. */
-export const PROMPTS = ["Fix the failing test.", "Keep talking.", "Fail."] as const;
 export const TITLE = "Named by the SDK";
 
 export class Story {
@@ -13,6 +11,15 @@ export class Story {
   titles: unknown[] = [];
   /** Called at each piece of an answer. */
   onText = (): void => {};
+
+  /** The test scripts the model for these prompts. The second is cancelled once its answer has begun. */
+  async tell(prompt: (text: string) => Promise<void>, cancel: () => void): Promise<void> {
+    await prompt("Fix the failing test.");
+    this.onText = cancel;
+    await prompt("Keep talking.");
+    this.onText = () => {};
+    await prompt("Fail.");
+  }
 
   saw(kind: string): void {
     this.updates.add(kind);

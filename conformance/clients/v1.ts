@@ -1,5 +1,5 @@
 import * as acp from "@agentclientprotocol/sdk";
-import { PROMPTS, type Story, TITLE } from "./story.ts";
+import { type Story, TITLE } from "./story.ts";
 
 const { agent, client } = acp.methods;
 
@@ -31,11 +31,7 @@ export async function drive(stream: acp.Stream, story: Story): Promise<void> {
       story.stops.push(await ended.then(({ stopReason }) => stopReason, () => "error"));
     };
 
-    await prompt(PROMPTS[0]);
-    story.onText = () => void peer.notify(agent.session.cancel, { sessionId });
-    await prompt(PROMPTS[1]);
-    story.onText = () => {};
-    await prompt(PROMPTS[2]);
+    await story.tell(prompt, () => void peer.notify(agent.session.cancel, { sessionId }));
 
     await peer.request(agent.session.setTitle, { sessionId, title: TITLE });
     await peer.request(agent.session.close, { sessionId });

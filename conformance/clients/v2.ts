@@ -1,5 +1,5 @@
 import * as acp from "@agentclientprotocol/sdk/experimental/v2";
-import { PROMPTS, type Story, TITLE } from "./story.ts";
+import { type Story, TITLE } from "./story.ts";
 
 const { agent, client } = acp.methods;
 
@@ -34,11 +34,7 @@ export async function drive(stream: acp.Stream, story: Story): Promise<void> {
       story.stops.push(await ended.promise);
     };
 
-    await prompt(PROMPTS[0]);
-    story.onText = () => void peer.notify(agent.session.cancel, { sessionId });
-    await prompt(PROMPTS[1]);
-    story.onText = () => {};
-    await prompt(PROMPTS[2]);
+    await story.tell(prompt, () => void peer.notify(agent.session.cancel, { sessionId }));
 
     await peer.request(agent.session.setTitle, { sessionId, title: TITLE });
     await peer.request(agent.session.close, { sessionId });

@@ -186,15 +186,17 @@ impl Peer {
             (Some(CANCEL_REQUEST), None) => {
                 let params =
                     message.params.and_then(|it| serde_json::from_str::<Cancellation<&RawValue>>(it.get()).ok());
-                let request = params.and_then(|params| self.0.requests.lock().remove(params.request_id.get()));
-                request.iter().for_each(CancellationToken::cancel);
+                if let Some(request) = params.and_then(|it| self.0.requests.lock().remove(it.request_id.get())) {
+                    request.cancel();
+                }
             }
             (Some(method), None) => {
                 let _ = AssertUnwindSafe(handler.clone().notification(method, message.params)).catch_unwind().await;
             }
             (None, id) if message.result.is_some() || message.error.is_some() => {
-                let call = id.and_then(|id| self.0.calls.lock().remove(&id.get().parse().ok()?));
-                call.into_iter().for_each(|call| drop(call.send(message.outcome())));
+                if let Some(call) = id.and_then(|id| self.0.calls.lock().remove(&id.get().parse().ok()?)) {
+                    let _ = call.send(message.outcome());
+                }
             }
             (None, id) => self.respond(id.unwrap_or(RawValue::NULL), &invalid("a request needs a `method`")),
         }

@@ -85,7 +85,11 @@ impl Owners {
     /// The engine to which a message with these parameters belongs, unless it is this one.
     pub(crate) fn joined(&self, params: Option<&RawValue>) -> Option<Peer> {
         let joined = self.joined.lock();
-        Some(joined.get(&(!joined.is_empty()).then(|| session_in(params))??)?.peer.clone())
+        // Most clients join nothing, and their messages need not be read twice.
+        if joined.is_empty() {
+            return None;
+        }
+        Some(joined.get(&session_in(params)?)?.peer.clone())
     }
 
     /// Returns whether `session` was joined.
@@ -111,22 +115,24 @@ impl Greeted {
             if method != acp::CLOSE_SESSION.name {
                 return reply;
             }
-            session_in(params).inspect(|session| _ = self.owners.forget(session));
+            if let Some(session) = session_in(params) {
+                self.owners.forget(&session);
+            }
             return Box::pin(async move {
                 let outcome = reply.await;
                 leave(&owner).await;
                 outcome
             });
         }
-        let needs_owner = OPENING.iter().chain(&ERRANDS).find(|name| **name == method);
-        match (needs_owner, params.zip(needs_owner.and_then(|_| session_in(params)))) {
-            (Some(method), Some((params, session))) => {
-                Box::pin(self.clone().route_to_owner(method, params.to_owned(), session))
-            }
-            _ => self.router.route(method, params),
+        if let Some(method) = OPENING.into_iter().chain(ERRANDS).find(|name| *name == method)
+            && let Some((params, session)) = params.zip(session_in(params))
+        {
+            return Box::pin(self.clone().route_to_owner(method, params.to_owned(), session));
         }
+        self.router.route(method, params)
     }
 
+    /// Tries again while the session is changing hands: its owner has hung up, or has not let go of its claim yet.
     async fn route_to_owner(
         self: Arc<Self>,
         method: &'static str,
@@ -136,20 +142,16 @@ impl Greeted {
         let deadline = Instant::now() + HANDOVER;
         loop {
             let is_here = self.link.engine().open_session(&SessionId(session.0.clone())).is_some();
-            let outcome = match (!is_here).then(|| self.connect(&session)).flatten() {
-                Some(owner) => self.ask_owner(owner, method, &params).await,
-                None => match self.router.route(method, Some(&params)).await {
-                    Err(busy) if busy.kind() == ErrorKind::Busy && !is_here && Instant::now() < deadline => {
-                        sleep(HANDOVER_POLL).await;
-                        continue;
-                    }
-                    outcome => outcome,
-                },
+            let owner = if is_here { None } else { self.connect(&session) };
+            let (outcome, in_handover) = match owner {
+                Some(owner) => (self.ask_owner(owner, method, &params).await, ErrorKind::Disconnected),
+                None => (self.router.route(method, Some(&params)).await, ErrorKind::Busy),
             };
-            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Disconnected)
-                || Instant::now() > deadline
-            {
-                return outcome;
+            match outcome {
+                Err(error) if error.kind() == in_handover && !is_here && Instant::now() < deadline => {
+                    sleep(HANDOVER_POLL).await;
+                }
+                outcome => return outcome,
             }
         }
     }

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use async_trait::async_trait;
 use mcode_agent::{Failure, FailureKind, MessageId};
 use mcode_protocol::{Error, ErrorKind, Notification, Peer, v2};
-use mcode_session::{Answer, Approval, Client, ClientId, Decision, Editor, Engine, Event, Form, Session, SessionId};
+use mcode_session::{
+    Answer, Approval, Client, ClientId, Decision, Editor, Engine, Event, Form, Kind, Session, SessionId,
+};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::Serialize;
 
@@ -55,8 +57,17 @@ impl Link {
     pub(crate) fn session(&self, id: &v2::SessionId) -> Result<Arc<Session>, Error> {
         let session = self.session_or_subagent(id)?;
         match session.parent {
-            Some(_) => Err(Error::invalid(format!("{id} is a subagent, which only its parent directs"))),
+            Some(_) => Err(not_for_subagents(&session.id)),
             None => Ok(session),
+        }
+    }
+
+    /// The id of a stored session that the user may direct, whether it is open or not.
+    pub(crate) fn stored(&self, id: Arc<str>) -> Result<SessionId, Error> {
+        let id = SessionId(id);
+        match self.engine().stored(&id).map_err(|failure| wire_error(failure).with("sessionId", id.as_str()))?.kind {
+            Kind::Subagent => Err(not_for_subagents(&id)),
+            Kind::Main | Kind::Side => Ok(id),
         }
     }
 
@@ -118,6 +129,10 @@ impl Client for Link {
         let buffers = || acp::v1::Buffers { peer: self.peer.clone(), session: session.id.clone() };
         self.abilities.buffers.then(|| Arc::new(buffers()) as Arc<dyn Editor>)
     }
+}
+
+fn not_for_subagents(id: &SessionId) -> Error {
+    Error::invalid(format!("{id} is a subagent, which only its parent directs"))
 }
 
 pub(crate) fn wire_id(session: &Session) -> v2::SessionId {

@@ -1,6 +1,6 @@
 //! Opens sessions, and knows which are open.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::{BoxFuture, join_all};
@@ -135,11 +135,7 @@ impl Engine {
         cwd: PathBuf,
         options: Option<&SessionOptions>,
     ) -> Result<(SessionId, Claim), Failure> {
-        // Without a trailing slash or a `.`, so that a list by folder finds it.
-        let cwd: PathBuf = cwd.components().collect();
-        let Some(cwd) = cwd.to_str().filter(|_| cwd.is_absolute() && cwd.is_dir()) else {
-            return Err(Failure::invalid(format!("{} is not the absolute path of a folder", cwd.display())));
-        };
+        let cwd = &workspace_name(&cwd)?;
         if let Some(options) = options.filter(|options| !options.model_optional || options.model.is_some()) {
             Selection::default().overridden_by(options).resolve(&self.config()?, &self.paths)?;
         }
@@ -178,6 +174,17 @@ impl Engine {
     pub(crate) fn forget(&self, id: &SessionId) {
         self.open.lock().retain(|session| session.id != *id);
     }
+}
+
+/// A working directory as it is stored: without a trailing slash or a `.`, so that a list by folder finds it.
+pub fn workspace_name(cwd: &Path) -> Result<String, Failure> {
+    let problem = match cwd.components().collect::<PathBuf>().into_os_string().into_string() {
+        _ if !cwd.is_absolute() => "is not an absolute path",
+        _ if !cwd.is_dir() => "is not a folder on the machine where the engine runs",
+        Err(_) => "has a name that is not Unicode",
+        Ok(name) => return Ok(name),
+    };
+    Err(Failure::invalid(format!("{} {problem}; choose another working directory", cwd.display())))
 }
 
 struct CloseOnDrop(Option<Arc<Session>>);

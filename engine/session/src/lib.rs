@@ -29,7 +29,7 @@ mod todos;
 pub use budget::{Tally, TurnOptions};
 pub use client::{Answer, Approval, Choice, ChoiceKind, Client, ClientId, Decision, Editor, Form};
 pub use command::{Command, Next, Work};
-pub use engine::{Engine, Equip, Open};
+pub use engine::{Engine, Equip, Open, workspace_name};
 pub use event::{Background, CompactionStatus, Event, State, TurnEnd};
 pub use inbox::{Delivery, Queue, Submission, Ticket};
 pub use journal::storage_failure;

@@ -131,11 +131,8 @@ pub(super) async fn fork(link: &Arc<Link>, request: Fork) -> Result<Arc<Session>
 
 /// The caller attaches next, without waiting in between, so that the client misses nothing after the replay.
 pub(super) async fn resume(link: &Arc<Link>, id: Arc<str>, setup: Setup, replay: bool) -> Result<Arc<Session>, Error> {
-    let (id, options) = (SessionId(id), setup.options(link)?);
+    let (id, options) = (link.stored(id)?, setup.options(link)?);
     let failed = |failure| wire_error(failure).with("sessionId", id.as_str());
-    if link.engine().stored(&id).map_err(failed)?.kind == Kind::Subagent {
-        return Err(Error::invalid(format!("{id} is a subagent, which only its parent directs")));
-    }
     if let Some(live) = link.engine().open_session(&id).filter(|live| !live.has_client(link.id())) {
         check_joinable(&live, &options)?;
     }

@@ -58,17 +58,8 @@ pub(crate) fn info(link: &Link, row: SessionRow) -> SessionInfo {
         .meta(meta::of(&listed))
 }
 
-/// The id of a stored session that the user may direct.
-fn own(link: &Link, id: &SessionId) -> Result<mcode_session::SessionId, Error> {
-    let id = mcode_session::SessionId(id.0.clone());
-    match link.engine().stored(&id).map_err(|failure| wire_error(failure).with("sessionId", id.as_str()))?.kind {
-        Kind::Subagent => Err(Error::invalid(format!("{id} is a subagent, which only its parent directs"))),
-        Kind::Main | Kind::Side => Ok(id),
-    }
-}
-
 pub(super) async fn delete(link: Arc<Link>, request: DeleteSessionRequest) -> Result<Empty, Error> {
-    match own(&link, &request.session_id) {
+    match link.stored(request.session_id.0) {
         Ok(id) => link.engine().delete(&id).await.map_err(wire_error)?,
         Err(error) if error.code == Error::NOT_FOUND => {}
         Err(error) => return Err(error),
@@ -78,7 +69,7 @@ pub(super) async fn delete(link: Arc<Link>, request: DeleteSessionRequest) -> Re
 }
 
 pub(super) async fn set_archived(link: Arc<Link>, id: SessionId, archived: bool) -> Result<Empty, Error> {
-    let id = own(&link, &id)?;
+    let id = link.stored(id.0)?;
     if let Some(session) = link.engine().open_session(&id).filter(|_| archived) {
         session.close().await;
     }
@@ -90,7 +81,7 @@ pub(super) async fn set_title(
     link: Arc<Link>,
     request: SetSessionTitleRequest,
 ) -> Result<SetSessionTitleResponse, Error> {
-    let (id, title) = (own(&link, &request.session_id)?, mcode_host::text::one_line(&request.title, MAX_TITLE_BYTES));
+    let (id, title) = (link.stored(request.session_id.0)?, mcode_host::text::one_line(&request.title, MAX_TITLE_BYTES));
     match link.engine().open_session(&id) {
         _ if title.is_empty() => return Err(Error::invalid("a title cannot be empty")),
         Some(session) => session.set_title(&title).map_err(wire_error)?,

@@ -7,23 +7,20 @@ use mcode_config::{Paths, UnusedKey, unused_keys};
 use mcode_host::text::one_line;
 use mcode_model::{ErrorKind, http, presets};
 use mcode_protocol::Router;
-use mcode_protocol::ext::doctor::{Check, Checkup, Health, RUN};
+use mcode_protocol::ext::doctor::*;
 use mcode_providers::{Connection, Overview};
 use mcode_sandbox::Enforcement;
 use mcode_session::{Command, Kit, Session};
 
 use crate::link::Link;
+use crate::log;
 
 const REACH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_FINDING_BYTES: usize = 1000;
 const MAX_MISSPELLINGS: usize = 20;
 
 pub(super) fn register(router: &mut Router<Link>) {
-    router.on(mcode_protocol::ext::doctor::LOG, async |link, _| {
-        Ok(mcode_protocol::ext::doctor::LogExcerpt {
-            text: crate::log::excerpt(&link.engine().paths).unwrap_or_default(),
-        })
-    });
+    router.on(LOG, async |link, _| Ok(LogExcerpt { text: log::excerpt(&link.engine().paths).unwrap_or_default() }));
     router.on(RUN, async |link, _| Ok(Checkup { checks: run(&link.engine().paths).await }));
 }
 

@@ -24,9 +24,6 @@ pub(super) fn register(router: &mut Router<Link>) {
 
 async fn go_back(link: Arc<Link>, request: Rewind) -> Result<RewindReport, Error> {
     let session = link.session(&request.session_id)?;
-    if session.parent.is_some() {
-        return Err(Error::invalid("a subagent's work is rewound with the session that started it"));
-    }
     let before = |conversation, files| Destination::Before { prompt: request.to.map(EntryId), conversation, files };
     let destination = match request.scope {
         RewindScope::Conversation => before(true, false),

@@ -141,13 +141,11 @@ impl Place {
                     (session.cwd.clone(), mcode_extensions::catalog(&session).mcp_servers.clone());
                 Ok(Self { engine, session: Some(session), workspace, plugins })
             }
-            McpPlace::Cwd(workspace) if workspace.is_absolute() && workspace.is_dir() => {
+            McpPlace::Cwd(workspace) => {
+                mcode_session::workspace_name(&workspace).map_err(wire_error)?;
                 let plugins =
                     Catalog::discover(&engine.paths, &engine.config().map_err(wire_error)?, &workspace).mcp_servers;
                 Ok(Self { engine, session: None, workspace, plugins })
-            }
-            McpPlace::Cwd(path) => {
-                Err(Error::invalid(format!("{} is not the absolute path of a folder", path.display())))
             }
         }
     }
@@ -185,7 +183,10 @@ impl Place {
     }
 
     fn after_edit(&self, edited: Result<PathBuf, String>) -> Result<McpFile, Error> {
-        self.session.as_ref().map(Hub::of);
+        if let Some(session) = &self.session {
+            // Asking for the hub brings its servers in line with the files.
+            Hub::of(session);
+        }
         edited.map(|path| McpFile { path }).map_err(Error::invalid)
     }
 }

@@ -72,9 +72,7 @@ async fn forget(link: Arc<Link>, request: Forget) -> Result<Rules, Error> {
 }
 
 fn project(paths: &Paths, cwd: &Path) -> Result<ProjectTrust, Error> {
-    if !cwd.is_absolute() || !cwd.is_dir() {
-        return Err(Error::invalid(format!("{} is not the absolute path of a folder", cwd.display())));
-    }
+    mcode_session::workspace_name(cwd).map_err(wire_error)?;
     let (trust, mut project) = (Trust::new(&paths.state), ProjectTrust { items: Vec::new(), problems: Vec::new() });
     for item in shipped(paths, cwd) {
         match item {

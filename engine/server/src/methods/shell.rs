@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use mcode_protocol::ext::shell::{self, CompleteRequest, Completion, RunRequest};
 use mcode_protocol::ext::task::{self, CommandEnd, Task, TaskList, TaskOutput};
-use mcode_protocol::{Empty, Error, ErrorKind, Router, v2};
-use mcode_session::{Event, Session};
+use mcode_protocol::{Empty, Error, Router, v2};
+use mcode_session::{Event, Session, blocking};
 use mcode_shell::{Ending, Tasks, UserShell};
 
 use crate::link::{Link, wire_error, wire_id};
@@ -59,8 +59,7 @@ async fn run(link: Arc<Link>, request: RunRequest) -> Result<CommandEnd, Error> 
 async fn complete(link: Arc<Link>, request: CompleteRequest) -> Result<Completion, Error> {
     let session = link.session(&request.session_id)?;
     let search = move || mcode_shell::complete(&request.line, &session.cwd, &session.engine.paths.home);
-    let found = tokio::task::spawn_blocking(search).await;
-    let found = found.map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
+    let found = blocking(search).await;
     Ok(Completion { start: found.start, candidates: found.candidates })
 }
 
