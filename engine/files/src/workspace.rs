@@ -45,8 +45,8 @@ impl Workspace {
         Target::locate(self.root(), &self.absolute(written))
     }
 
-    /// For a new name, which is meant as it is written even if a file has one that looks the same.
-    pub fn locate_new(&self, written: impl Into<PathBuf>) -> Target {
+    /// For a name to delete or to move to, for which a file whose name only looks the same must not stand in.
+    pub fn locate_exactly(&self, written: impl Into<PathBuf>) -> Target {
         let absolute = self.absolute(written);
         match absolute.parent().zip(absolute.file_name()) {
             Some((folder, name)) => Target::exact(self.root(), self.locate(folder).path.join(name)),

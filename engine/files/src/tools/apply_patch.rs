@@ -58,7 +58,8 @@ impl Tool for ApplyPatch {
 impl ApplyPatch {
     async fn draft(&self, plan: &mut Plan, files: Vec<FilePatch>) -> Result<(), String> {
         for FilePatch { path, operation } in files {
-            let target = self.0.locate(&path);
+            let target =
+                if operation == Operation::Delete { self.0.locate_exactly(&path) } else { self.0.locate(&path) };
             let draft = plan.open(&target).await?;
             match operation {
                 Operation::Add(text) => draft.overwrite(text).await?,
@@ -66,7 +67,7 @@ impl ApplyPatch {
                 Operation::Update { move_to, hunks } => {
                     draft.amend(move |document| apply_hunks(&document, &hunks)).await?;
                     if let Some(destination) = move_to {
-                        plan.rename(&target, &self.0.locate_new(&destination)).await?;
+                        plan.rename(&target, &self.0.locate_exactly(&destination)).await?;
                     }
                 }
             }

@@ -202,8 +202,9 @@ fn a_move_that_fails_leaves_its_source_alone_though_another_file_was_to_take_its
 }
 
 #[test]
-fn a_file_can_be_moved_to_a_name_that_looks_like_its_own() {
+fn a_name_to_delete_or_to_move_to_never_means_its_look_alike() {
     let scenario = trained_on_patches().file("报告（1）", "text");
-    results_of(&scenario, [patch("*** Update File: 报告（1）\n*** Move to: 报告(1)")]);
+    let bodies = ["*** Delete File: 报告(1)", "*** Update File: 报告（1）\n*** Move to: 报告(1)"];
+    assert_has(&results_of(&scenario, bodies.map(patch))[0], "Did you mean 报告（1）?");
     assert_eq!((scenario.read("报告(1)").as_str(), scenario.exists("报告（1）")), ("text", false));
 }
