@@ -26,10 +26,9 @@ pub use hub::{Changed, Hub};
 use mcode_session::{Kit, Session};
 pub use server::{Server, State, Surroundings};
 
-/// Call this after every feature that defers a tool.
 pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
     let hub = Hub::of(session);
-    let library = library::Library::new(session, Arc::clone(&hub), std::mem::take(&mut kit.deferred));
+    let library = library::Library::new(session, Arc::clone(&hub));
     let (for_briefing, for_commands) = (library.clone(), library.clone());
     kit.section("more tools", move || for_briefing.briefing());
     kit.commands(move || prompts::commands(&for_commands.servers()));

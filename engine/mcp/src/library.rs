@@ -31,20 +31,17 @@ const MAX_INSTRUCTIONS_BYTES: usize = 3 << 10;
 pub struct Library {
     session: Arc<Session>,
     hub: Arc<Hub>,
-    /// mcode's own rare tools.
-    deferred: Arc<[(ToolSpec, Arc<dyn Tool>)]>,
     offered: Arc<OnceLock<Vec<ToolSpec>>>,
 }
 
 impl Library {
-    pub fn new(session: &Arc<Session>, hub: Arc<Hub>, deferred: Vec<Arc<dyn Tool>>) -> Self {
-        let deferred = deferred.into_iter().map(|tool| (tool.spec(), tool)).collect();
-        Self { session: Arc::clone(session), hub, deferred, offered: Arc::default() }
+    pub fn new(session: &Arc<Session>, hub: Arc<Hub>) -> Self {
+        Self { session: Arc::clone(session), hub, offered: Arc::default() }
     }
 
     /// Whether this session may use `tool`. A subagent's definition can narrow what its parent has.
-    fn allows(&self, server: Option<&Server>, tool: &str) -> bool {
-        mcode_extensions::may_use(&self.session, server.map(Server::name), tool)
+    fn allows(&self, server: &Server, tool: &str) -> bool {
+        mcode_extensions::may_use(&self.session, Some(server.name()), tool)
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
@@ -54,20 +51,19 @@ impl Library {
     pub fn tools_of(&self, server: &Server) -> Vec<ToolSpec> {
         let catalog = server.catalog();
         let specs = catalog.tools.iter().map(|offer| &offer.spec);
-        specs.filter(|spec| self.allows(Some(server), &spec.name)).cloned().collect()
+        specs.filter(|spec| self.allows(server, &spec.name)).cloned().collect()
     }
 
     fn resources(&self) -> Resources {
         let mut servers = self.servers();
-        servers.retain(|server| self.allows(Some(server), resources::NAME));
+        servers.retain(|server| self.allows(server, resources::NAME));
         Resources { servers, images: self.session.config().request_media.image }
     }
 
-    /// The searchable tools that belong to no server.
-    pub fn own_tools(&self) -> Vec<ToolSpec> {
-        let resources = Some(self.resources()).filter(|it| it.servers.iter().any(|it| it.catalog().has_resources));
-        let own = self.deferred.iter().map(|(spec, _)| spec).filter(|spec| self.allows(None, &spec.name));
-        own.cloned().chain(resources.map(|tool| tool.spec())).collect()
+    /// The one searchable tool that belongs to no server. It exists while some server has resources.
+    pub fn resource_tool(&self) -> Option<ToolSpec> {
+        let resources = self.resources();
+        resources.servers.iter().any(|server| server.catalog().has_resources).then(|| resources.spec())
     }
 
     fn offered(&self) -> &[ToolSpec] {
@@ -89,8 +85,8 @@ impl Library {
 
     /// The part of the system prompt that names what can be searched for, and passes on the servers' own advice.
     pub fn briefing(&self) -> String {
-        let (servers, own) = (self.servers(), self.own_tools());
-        let mut index = Vec::from_iter((!own.is_empty()).then(|| format!("- {}", names_within(&own, "", usize::MAX))));
+        let servers = self.servers();
+        let mut index = Vec::from_iter(self.resource_tool().map(|tool| format!("- {}", tool.name)));
         let mut advice = String::new();
         let advising = servers.iter().filter(|server| !server.catalog().instructions.is_empty()).count();
         for server in &servers {
@@ -129,18 +125,15 @@ fn names_within(specs: &[ToolSpec], prefix: &str, max_bytes: usize) -> String {
 
 impl Shelf for Library {
     fn specs(&self) -> Vec<ToolSpec> {
-        if self.servers().is_empty() && self.offered().is_empty() && self.own_tools().is_empty() {
+        if self.servers().is_empty() && self.offered().is_empty() {
             return Vec::new();
         }
         [&[Search(self.clone()).spec(), search::invoke_spec()], self.offered()].concat()
     }
 
     fn tool(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        if let Some((_, tool)) = self.deferred.iter().find(|(spec, _)| spec.name == name && self.allows(None, name)) {
-            return Some(Arc::clone(tool));
-        }
         let mut candidates = self.servers();
-        candidates.retain(|server| names::may_belong_to(server.name(), name) && self.allows(Some(server), name));
+        candidates.retain(|server| names::may_belong_to(server.name(), name) && self.allows(server, name));
         let images = self.session.config().request_media.image;
         match name {
             search::NAME => Some(Arc::new(Search(self.clone()))),

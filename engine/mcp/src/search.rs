@@ -87,7 +87,7 @@ async fn search(library: &Library, query: &str, namespace: Option<&str>) -> Resu
         servers.first().ok_or("No MCP server has that name; leave `namespace` out.")?.connection().await?;
     }
     let matches = |servers: &[Arc<Server>]| {
-        let own = if namespace.is_none() { library.own_tools() } else { Vec::new() };
+        let own = library.resource_tool().filter(|_| namespace.is_none());
         rank(own.into_iter().chain(servers.iter().flat_map(|server| library.tools_of(server))), query)
     };
     let mut found = matches(&servers);

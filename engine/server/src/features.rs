@@ -25,7 +25,6 @@ pub(crate) fn equip<'a>(session: &'a Arc<Session>, kit: &'a mut Kit) -> BoxFutur
         // Its commands come from the user's files, and must not displace the built-in ones.
         mcode_extensions::equip(session, kit)?;
         mcode_subagents::equip(session, kit);
-        // Last, since it takes over the tools that the others have deferred.
         mcode_mcp::equip(session, kit);
         Ok(())
     })

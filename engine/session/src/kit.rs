@@ -14,8 +14,6 @@ type Source<T> = Box<dyn Fn() -> T + Send + Sync>;
 pub struct Kit {
     /// In the order that the model sees them.
     pub tools: Vec<Arc<dyn Tool>>,
-    /// Rare tools, which the model has to search for.
-    pub deferred: Vec<Arc<dyn Tool>>,
     pub shelf: Option<Arc<dyn Shelf>>,
     pub extensions: Vec<Arc<dyn Extension>>,
     pub gate: Option<Arc<dyn Gate>>,
@@ -29,10 +27,6 @@ pub struct Kit {
 impl Kit {
     pub fn tool(&mut self, tool: impl Tool + 'static) {
         self.tools.push(Arc::new(tool));
-    }
-
-    pub fn defer(&mut self, tool: impl Tool + 'static) {
-        self.deferred.push(Arc::new(tool));
     }
 
     pub fn extension(&mut self, extension: impl Extension + 'static) {
