@@ -65,7 +65,7 @@ impl BrowserTool {
     fn workspace_file(&self, path: &std::path::Path) -> std::result::Result<PathBuf, String> {
         let real =
             self.session.cwd.join(path).canonicalize().map_err(|error| format!("{}: {error}.", path.display()))?;
-        let mut roots = std::iter::once(&self.session.cwd).chain(&self.session.options.directories);
+        let mut roots = std::iter::once(self.session.cwd.clone()).chain(self.session.directories());
         if real.is_file() && roots.any(|root| root.canonicalize().is_ok_and(|root| real.starts_with(root))) {
             return Ok(real);
         }

@@ -222,7 +222,7 @@ fn load_policy(session: &Session, shared: &Shared) -> Result<Arc<Policy>, Failur
     for warning in warnings.into_iter().filter(|warning| shared.warned.lock().insert(warning.clone())) {
         session.notify(Severity::Warning, warning);
     }
-    let added = session.root().options.directories.iter().map(|folder| anchors.target(folder).real);
+    let added = session.directories().into_iter().map(|folder| anchors.target(&folder).real);
     let roots = std::iter::once(anchors.workspace.clone()).chain(added).collect();
     let places = Places { paths: paths.clone(), roots, config: session.config().sandbox.clone() };
     Ok(Arc::new(Policy::new(anchors, places, rules)))

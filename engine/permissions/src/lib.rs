@@ -5,6 +5,7 @@
 //! Invariant: a deny rule wins over every mode, allow rule, answer and hook.
 //! Invariant: nothing that a project ships widens what may run until the user has approved its content.
 
+mod add_dir;
 pub mod command;
 mod gate;
 mod listing;
@@ -34,6 +35,7 @@ pub fn equip(session: &Arc<Session>, kit: &mut Kit) -> Result<(), Failure> {
     if session.parent.is_none() {
         kit.setting(permissions.clone());
         kit.command(listing::command(permissions.clone()));
+        kit.command(add_dir::command(session.clone()));
         if !session.options.unattended {
             kit.tool(plan::ExitPlanMode(permissions.clone()));
         }

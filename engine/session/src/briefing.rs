@@ -17,9 +17,7 @@ pub(crate) fn equip(session: &Arc<Session>, kit: &mut Kit) {
 
 fn environment(session: &Session) -> String {
     let mut lines = vec![format!("Working directory: {}", session.cwd.display())];
-    lines.extend(
-        session.options.directories.iter().map(|folder| format!("Also in the workspace: {}", folder.display())),
-    );
+    lines.extend(session.directories().iter().map(|folder| format!("Also in the workspace: {}", folder.display())));
     lines.push(match (mcode_host::git::root(&session.cwd), mcode_host::git::branch(&session.cwd)) {
         (None, _) => "Not a git repository".to_owned(),
         (Some(_), None) => "Git repository, on no branch".to_owned(),

@@ -64,6 +64,7 @@ pub struct Session {
     /// Locked for the whole of a turn. Empty once the session is closed.
     pub(crate) history: tokio::sync::Mutex<Option<History>>,
     title: Mutex<Option<String>>,
+    added_directories: Mutex<Vec<PathBuf>>,
     equipment: Mutex<Option<Arc<Equipment>>>,
     claim: Mutex<Option<Claim>>,
     closed: tokio::sync::OnceCell<()>,
@@ -99,6 +100,7 @@ impl Session {
             audience: Audience::default(),
             history: tokio::sync::Mutex::default(),
             title: Mutex::new(row.title),
+            added_directories: Mutex::default(),
             equipment: Mutex::default(),
             claim: Mutex::new(Some(claim)),
             closed: tokio::sync::OnceCell::new(),
@@ -161,6 +163,19 @@ impl Session {
     /// The session that the user opened: this one, unless it is a subagent.
     pub fn root(&self) -> &Self {
         self.parent.as_deref().map_or(self, Self::root)
+    }
+
+    /// The folders that count as workspace beside `cwd`. A subagent has its parent's.
+    pub fn directories(&self) -> Vec<PathBuf> {
+        let root = self.root();
+        root.options.directories.iter().chain(&*root.added_directories.lock()).cloned().collect()
+    }
+
+    /// Counts from the next prompt, until the session closes.
+    pub fn add_directory(&self, folder: PathBuf) {
+        if !self.directories().contains(&folder) {
+            self.added_directories.lock().push(folder);
+        }
     }
 
     pub fn commands(&self) -> Vec<Command> {

@@ -76,7 +76,6 @@ async fn open(parent: &Arc<Session>, assignment: &Assignment, cwd: PathBuf) -> R
     let kind = Kind::named(parent, &assignment.kind).map_err(Failure::invalid)?;
     let own = parent.model()?;
     let options = |model: String, effort: Option<String>| SessionOptions {
-        directories: parent.options.directories.clone(),
         model: Some(model),
         effort,
         mode: kind.is_read_only.then(|| "plan".to_owned()),

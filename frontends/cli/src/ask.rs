@@ -1,4 +1,4 @@
-//! Asking the user for a choice or a key in the shell. Questions go to stderr, so that stdout stays the result.
+//! Asking the user for a yes, a choice or a key in the shell. Questions go to stderr, so that stdout stays the result.
 
 use std::io::{self, IsTerminal, Read, Write};
 
@@ -6,6 +6,8 @@ use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::terminal;
 use mcode_protocol::Error;
 use mcode_protocol::ext::provider::Confidential;
+
+use crate::output::prompt;
 
 pub(crate) const KEY_VARIABLE: &str = "MCODE_PROVIDER_API_KEY";
 /// More than any key, so that the engine can say what is wrong with what was piped in.
@@ -16,7 +18,7 @@ pub(crate) fn has_terminal() -> bool {
 }
 
 pub(crate) fn line(question: &str) -> Result<String, Error> {
-    show(&format!("{question}: "));
+    prompt(&format!("{question} "));
     let mut answer = String::new();
     match io::stdin().read_line(&mut answer).map_err(unreadable)? {
         0 => Err(Error::cancelled()),
@@ -24,12 +26,25 @@ pub(crate) fn line(question: &str) -> Result<String, Error> {
     }
 }
 
+/// Fails unless the user says yes, or has with `--yes`.
+pub(crate) fn confirm(question: &str, yes: bool) -> Result<(), Error> {
+    if yes {
+        return Ok(());
+    } else if !has_terminal() {
+        return Err(Error::invalid("nothing was changed: there is no terminal to ask on, so add --yes"));
+    }
+    match line(&format!("{question} [y/N]"))?.to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::invalid("nothing was changed")),
+    }
+}
+
 /// The index of the option that the user numbers or names.
 pub(crate) fn choice<'a>(what: &str, options: impl Iterator<Item = &'a str>) -> Result<usize, Error> {
     let options: Vec<_> = options.collect();
-    show(&options.iter().zip(1..).map(|(name, number)| format!("{number:>3}. {name}\n")).collect::<String>());
+    prompt(&options.iter().zip(1..).map(|(name, number)| format!("{number:>3}. {name}\n")).collect::<String>());
     loop {
-        let answer = line(&format!("{what} (1 to {}, or its name)", options.len()))?;
+        let answer = line(&format!("{what} (1 to {}, or its name):", options.len()))?;
         let numbered = answer.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
         let named = options.iter().position(|name| name.eq_ignore_ascii_case(&answer));
         if let Some(index) = numbered.filter(|index| *index < options.len()).or(named) {
@@ -56,7 +71,7 @@ pub(crate) fn key_from_variable(name: Option<&str>) -> Result<Option<Confidentia
 /// A key from the usual variable, else typed unseen, else piped in. It may be empty.
 pub(crate) fn key(question: &str) -> Result<Confidential, Error> {
     if let Some(key) = key_from_variable(None)? {
-        show(&format!("Taking the key from {KEY_VARIABLE}.\n"));
+        prompt(&format!("Taking the key from {KEY_VARIABLE}.\n"));
         return Ok(key);
     }
     if !has_terminal() {
@@ -64,10 +79,10 @@ pub(crate) fn key(question: &str) -> Result<Confidential, Error> {
     }
     // Echo goes off before the question shows, or a quick paste would be seen.
     terminal::enable_raw_mode().map_err(unreadable)?;
-    show(&format!("{question}: "));
+    prompt(&format!("{question}: "));
     let typed = read_unseen();
     terminal::disable_raw_mode().map_err(unreadable)?;
-    show("\n");
+    prompt("\n");
     typed.map(Confidential)
 }
 
@@ -82,15 +97,11 @@ fn read_unseen() -> Result<String, Error> {
             (KeyCode::Backspace, _) if typed.pop().is_some() => _ = write!(io::stderr(), "\u{8} \u{8}"),
             (KeyCode::Char(character), false) => {
                 typed.push(character);
-                show("•");
+                prompt("•");
             }
             _ => {}
         }
     }
-}
-
-fn show(text: &str) {
-    let _ = write!(io::stderr(), "{}", anstream::adapter::strip_str(text));
 }
 
 fn unreadable(error: io::Error) -> Error {

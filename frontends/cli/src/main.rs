@@ -5,9 +5,9 @@
 
 mod ask;
 mod commands;
-mod dialog;
 mod exit;
 mod lacking;
+mod output;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

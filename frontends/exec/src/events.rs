@@ -123,6 +123,8 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// Before its first update. Never printed.
+    pub const UNSEEN: u8 = 0;
     pub const RUNNING: u8 = 1;
     pub const SUCCEEDED: u8 = 2;
     pub const FAILED: u8 = 3;

@@ -163,8 +163,8 @@ fn review_command(review: &ReviewFlags) -> String {
     format!("/review{scope} -- {}", review.instructions.as_deref().unwrap_or_default())
 }
 
-/// A remote engine checks its own folders.
-fn folder(flag: &str, path: &Path, remote: bool) -> Result<PathBuf, Error> {
+/// The real path of the folder that `flag` names. A remote engine checks its own folders.
+pub fn folder(flag: &str, path: &Path, remote: bool) -> Result<PathBuf, Error> {
     match dunce::canonicalize(path) {
         _ if remote => Ok(path.to_owned()),
         Ok(path) if path.is_dir() => Ok(path),

@@ -20,6 +20,7 @@ mod system_prompt;
 mod turn;
 
 pub use flags::{ExecFlags, InitFlags};
+pub use job::folder;
 use mcode_client::Launch;
 use mcode_protocol::Error;
 pub use system_prompt::SystemPromptFlags;

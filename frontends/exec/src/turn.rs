@@ -179,7 +179,7 @@ impl Turn {
             Some(ToolCallStatus::InProgress) => ToolCall::RUNNING,
             Some(ToolCallStatus::Completed) => ToolCall::SUCCEEDED,
             Some(ToolCallStatus::Failed | ToolCallStatus::Cancelled) => ToolCall::FAILED,
-            _ if before == 0 => ToolCall::WAITING,
+            _ if before == ToolCall::UNSEEN => ToolCall::WAITING,
             _ => before,
         };
         let is_over = matches!(call.status, ToolCall::SUCCEEDED | ToolCall::FAILED);
@@ -188,7 +188,7 @@ impl Turn {
         }
         let item = || Item::ToolCall { id: &call.id, tool_call: &call };
         if is_own && before != call.status {
-            out.report(&if before == 0 {
+            out.report(&if before == ToolCall::UNSEEN {
                 Event::ItemStarted { item: item() }
             } else {
                 Event::ItemUpdated { item: item() }

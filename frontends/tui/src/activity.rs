@@ -27,7 +27,6 @@ pub fn rows(app: &App, room: Size) -> Vec<Row> {
     rows.extend(side::status(app));
     rows.extend(waiting(chat, keymap));
     rows.extend(chat.goal.as_ref().and_then(|goal| goal.row()));
-    rows.extend(chat.badges.values().map(|badge| text::prefixed("  ".into(), badge.clone())));
     rows.extend(crate::panels::subagents::summary(&chat.subagents, chat.background));
     rows.extend(todos(&chat.todos, app.todos_open, keymap, room.height.saturating_sub(rows.len())));
     rows.truncate(room.height.max(1));

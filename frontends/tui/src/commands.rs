@@ -34,18 +34,18 @@ commands! {
     "model" "[name]" "Choose the model, its effort and its context size" => model::model;
     "provider providers" "" "Add, edit, test or remove a provider" => provider::manage;
     "permission permissions" "[mode]" "Choose the mode, and see the rules" => permissions::manage;
-    "plan" "[prompt]" "Switch Plan mode on or off, or plan a task" => options::plan;
+    "plan" "[task | view]" "Switch Plan mode, plan a task, or see the last plan" => options::plan;
     "trust" "" "Approve this project's servers, hooks and rules" => permissions::trust;
-    "skills" "" "Choose a skill or a command of your own" => plugins::skills;
-    "plugins plugin" "" "Install, switch and remove plugins" => plugins::manage;
-    "goal" "[objective | pause | resume | edit | clear]" "Work until an objective is checked as met" => goal::command;
+    "skills" "[filter]" "Choose a skill or a command of your own" => plugins::skills;
+    "plugins plugin" "[filter]" "Install, switch and remove plugins" => plugins::manage;
+    "goal" "[objective]" "Work until it is met; or pause, resume, edit, clear" => goal::command;
     "memory" "" "Edit what is remembered between sessions" => memory::open;
 
     "new clear" "" "Start a new session" => session::new;
     "sessions resume" "[query]" "Find, open, archive or delete a session" => sessions::browse;
     "export" "[file]" "Save this session as Markdown" => sessions::export;
     "archive" "" "Archive this session and start a new one" => sessions::archive;
-    "rename" "<title>" "Name this session" => session::rename;
+    "rename" "[title]" "Name this session" => sessions::rename;
 
     "history" "" "List your messages, to go back or fork from one" => history::browse;
     "rewind" "[undo]" "Go back to before a message: conversation, files or both" => history::rewind;
@@ -58,7 +58,7 @@ commands! {
     "tasks" "" "See and stop subagents and background commands" => tasks::browse;
     "btw side" "[question]" "Ask on the side, while the turn goes on" => side::btw;
     "parent" "" "Go back from the side chat" => side::parent;
-    "mcp" "" "See, approve and sign in to MCP servers" => mcp::browse;
+    "mcp" "[filter]" "See, approve and sign in to MCP servers" => mcp::browse;
 
     "diff" "" "Show the changes in the working tree" => diff::show;
     "copy" "[number]" "Copy the last answer, or an earlier one" => session::copy;
@@ -73,23 +73,24 @@ commands! {
     "feedback" "[what went wrong]" "Write a redacted report for you to send" => feedback::write;
     "doctor" "" "Check the config, providers, sandbox and terminal" => doctor::doctor;
 
-    "statusline" "" "Choose what the status line shows" => statusline::choose;
-    "hotkeys" "" "List the keys with their ids for keybindings.json" => help::hotkeys;
-    "detach" "" "Leave, and let the session work on" => session::detach;
-    "quit exit" "" "Leave mcode" => session::quit;
+    "settings config" "" "Change the theme, screen, notifications and defaults" => settings::browse;
+    "theme" "[auto | dark | light]" "Choose the background that the colours suit" => settings::theme;
+    "statusline" "" "Choose what the status line shows" => settings::status_line;
+    "hotkeys" "" "See and change the keys" => hotkeys::browse;
+    "reload" "" "Read settings, keys, skills, hooks and plugins again" => settings::reload;
+
+    "detach" "" "Leave, and let the session work on" => leaving::detach;
+    "quit exit" "" "Leave mcode" => leaving::quit;
 }
 
 /// What to do in place of a command that MiniMax Code has and mcode lacks. It has to fit the rule under the composer.
 pub fn instead_of(name: &str) -> Option<&'static str> {
     Some(match name.to_ascii_lowercase().as_str() {
-        "add-dir" => "There is no /add-dir; @ takes any path",
         "advisor" => "There is no advisor; a subagent can have its own model",
         "changelog" => "See CHANGELOG.md, which comes with mcode",
         "checkin" | "connector" => "That needs MiniMax's own service",
         "computer-use" => "There is no computer use; there is a browser tool",
-        "config" | "settings" => "Settings are in config.yaml; /doctor shows where",
         "suggestions" => "mcode suggests no messages",
-        "theme" => "Colours follow the terminal, or MCODE_THEME",
         "update" => "Run `mcode update` in a shell",
         _ => return None,
     })

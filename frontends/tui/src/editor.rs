@@ -127,13 +127,8 @@ impl Editor {
         true
     }
 
-    /// The text wrapped at `width`, with the caret's row and column.
-    pub fn view(&self, width: usize) -> (Vec<Row>, (usize, usize)) {
-        self.view_as(width, usize::MAX, &|_| None)
-    }
-
-    /// Like [`Self::view`], with at most `height` rows around the caret.
-    pub fn view_as(&self, width: usize, height: usize, disguise: Disguise) -> (Vec<Row>, (usize, usize)) {
+    /// The text wrapped at `width`, in at most `height` rows around the caret, with the caret's row and column.
+    pub fn view(&self, width: usize, height: usize, disguise: Disguise) -> (Vec<Row>, (usize, usize)) {
         let rows = self.rows(width, disguise);
         let (row, column) = self.locate(&rows, disguise);
         let first = (row + 1).saturating_sub(height.max(1));
@@ -235,7 +230,7 @@ mod tests {
                     'P' | 'N' => editor.move_rows(if key == 'P' { -1 } else { 1 }, width, &|_| None),
                     _ => editor.on_key(ctrl(key)),
                 };
-                let (rows, (row, column)) = editor.view(width);
+                let (rows, (row, column)) = editor.view(width, usize::MAX, &|_| None);
                 prop_assert!(row < rows.len() && column <= width);
             }
             for _ in keys.chars() {

@@ -1,31 +1,31 @@
 //! mcode's terminal interface.
 //!
-//! [`App`] is the state, which keys and the engine's events change and [`app::view`] draws. A slash
-//! command is a line in `commands.rs` and an async function in `panels/`, which works through a [`Ui`].
+//! `App` is the state, which keys and the engine's events change and `app/view.rs` draws; `app/run.rs` is the loop.
+//! A slash command is a line in `commands.rs` and an async function in `panels/`, which works through a `Ui`.
 //!
 //! Invariants: the engine is reached only through the protocol; nothing waits for it or for the
 //! terminal between a key and its echo; all text is made printable before it is written.
 
 mod activity;
 mod app;
-pub mod chat;
+mod chat;
 mod commands;
 mod composer;
 mod diff;
 mod editor;
-pub mod format;
+mod format;
 mod highlight;
-pub mod keys;
+mod keys;
 mod markdown;
 mod panels;
 mod platform;
 mod status_line;
-pub mod style;
+mod style;
 mod terminal;
-pub mod text;
+mod text;
 mod transcript;
 mod ui;
-pub mod widgets;
+mod widgets;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -35,11 +35,13 @@ use mcode_client::{Client, Launch};
 use mcode_protocol::Error;
 use mcode_protocol::ext::session::OpenMeta;
 
-pub use self::app::{App, Opening};
+use self::app::App;
+pub use self::app::Opening;
+pub use self::format::plural;
 pub use self::highlight::grammar_notices;
 pub use self::panels::doctor::check_terminal;
 use self::terminal::Terminal;
-pub use self::ui::{Failure, Outcome, Ui};
+use self::ui::{Failure, Outcome, Ui};
 
 /// The engine finishes by itself after this, so a closed window does not have to wait for it.
 const EXIT_PATIENCE: Duration = Duration::from_millis(1500);
@@ -49,15 +51,20 @@ pub struct Options {
     pub launch: Launch,
     /// The workspace, as the engine names it.
     pub cwd: PathBuf,
+    /// Further folders that count as workspace.
+    pub directories: Vec<PathBuf>,
     pub opening: Opening,
     /// How sessions are opened.
     pub open: OpenMeta,
     /// Taken as if it were typed.
     pub prompt: Option<String>,
-    pub fullscreen: bool,
+    /// Nothing leaves it to the config.
+    pub fullscreen: Option<bool>,
     pub keybindings_file: PathBuf,
-    /// Where earlier prompts and drafts are kept.
-    pub state_directory: PathBuf,
+    /// Earlier prompts.
+    pub history_file: PathBuf,
+    /// What was left in the composer in this workspace.
+    pub draft_file: PathBuf,
 }
 
 /// Runs until the user leaves. It needs a runtime that is on the calling thread.

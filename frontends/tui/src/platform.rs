@@ -1,17 +1,27 @@
 //! What differs between Unix and Windows.
 
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 pub use self::system::*;
 
-/// Opens a file for writing that, like its folder, only its owner can read.
-pub fn open_private(path: &Path, append: bool) -> io::Result<File> {
-    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
-    keep_private(&mut folder, &mut file);
-    folder.recursive(true).create(path.parent().unwrap_or(path))?;
-    file.create(true).write(true).append(append).truncate(!append).open(path)
+/// Opens a file that, like its folder, only its owner can read.
+pub fn append_privately(path: &Path) -> io::Result<File> {
+    private_folder_of(path)?;
+    private_file().create(true).append(true).open(path)
+}
+
+/// Writes such a file whole. A crash leaves the old content or the new.
+pub fn replace_privately(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(private_folder_of(path)?)?;
+    file.write_all(content)?;
+    Ok(file.into_temp_path().persist(path)?)
+}
+
+fn private_folder_of(file: &Path) -> io::Result<&Path> {
+    let folder = file.parent().unwrap_or(file);
+    private_folder().recursive(true).create(folder).map(|()| folder)
 }
 
 #[cfg(unix)]
@@ -26,9 +36,14 @@ mod system {
 
     use super::*;
 
-    pub(super) fn keep_private(folder: &mut DirBuilder, file: &mut OpenOptions) {
+    pub(super) fn private_folder() -> DirBuilder {
+        let mut folder = DirBuilder::new();
         folder.mode(0o700);
-        file.mode(0o600);
+        folder
+    }
+
+    pub(super) fn private_file() -> OpenOptions {
+        OpenOptions::new().mode(0o600).clone()
     }
 
     /// Stops like any job of the shell, and returns when it is continued.
@@ -106,7 +121,13 @@ mod system {
     use super::*;
 
     /// The user's profile folder is private already.
-    pub(super) fn keep_private(_: &mut DirBuilder, _: &mut OpenOptions) {}
+    pub(super) fn private_folder() -> DirBuilder {
+        DirBuilder::new()
+    }
+
+    pub(super) fn private_file() -> OpenOptions {
+        OpenOptions::new()
+    }
 
     /// Windows has no job control.
     pub fn suspend() {}

@@ -156,12 +156,15 @@ pub fn filled(row: &Row, cells: usize) -> Row {
     row
 }
 
-/// Names and values in two aligned columns.
+/// Names and values in two aligned columns. A long name has a row to itself.
 pub fn table(pairs: &[(impl AsRef<str>, impl AsRef<str>)], cells: usize) -> Vec<Row> {
-    let column = pairs.iter().map(|(name, _)| width(name.as_ref())).max().unwrap_or(0).min(cells / 2);
+    let widths = pairs.iter().map(|(name, _)| width(name.as_ref()));
+    let column = widths.filter(|width| *width <= cells * 2 / 5).max().unwrap_or(0);
     let entry = |name: &str, value: &str| {
         let value = if value.is_empty() { vec![Row::default()] } else { rows(value, Style::new()) };
-        hanging(span(pad(name, column) + "  ", crate::style::DIM), &value, cells)
+        let (above, beside) = if width(name) > column { (name, "") } else { ("", name) };
+        [rows(above, crate::style::DIM), hanging(span(pad(beside, column) + "  ", crate::style::DIM), &value, cells)]
+            .concat()
     };
     pairs.iter().flat_map(|(name, value)| entry(name.as_ref(), value.as_ref())).collect()
 }

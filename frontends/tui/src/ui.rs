@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::rc::{Rc, Weak};
 
 use mcode_client::Events;
+use mcode_protocol::ext::InSession;
 use mcode_protocol::v2::SessionId;
 use mcode_protocol::{Error, Method};
 use serde::Serialize;
@@ -15,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 
 use crate::app::App;
-use crate::widgets::{Body, Choice, List, Menu, Open, Page, Panel, Picked};
+use crate::widgets::{Body, Choice, Field, Form, List, Menu, Open, Page, Panel, Picked};
 
 /// How a flow ends. A failure is shown in the transcript.
 pub type Outcome<T = ()> = Result<T, Failure>;
@@ -40,14 +41,14 @@ pub struct Shared {
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Ui(pub(crate) Rc<Shared>);
+pub struct Ui(pub Rc<Shared>);
 
 impl Ui {
-    pub(crate) fn spawn(shared: &Weak<Shared>, flow: impl AsyncFnOnce(Self) -> Outcome + 'static) {
+    pub fn spawn(shared: &Weak<Shared>, flow: impl AsyncFnOnce(Self) -> Outcome + 'static) {
         let Some(ui) = shared.upgrade().map(Self) else { return };
         tokio::task::spawn_local(async move {
-            if let Err(Failure(message)) = flow(ui.clone()).await {
-                ui.with(|app| app.chat.transcript.error(&message));
+            if let Err(failure) = flow(ui.clone()).await {
+                ui.report(failure);
             }
         });
     }
@@ -74,6 +75,11 @@ impl Ui {
         self.until(|app| app.chat.id.clone()).await
     }
 
+    /// The parameters of the many methods that take only the session.
+    pub async fn in_session(&self) -> InSession {
+        InSession { session_id: self.session().await }
+    }
+
     /// Calls the engine, and returns once the events before its answer are applied. Dropping the future cancels the call.
     pub async fn call<P: Serialize, R: DeserializeOwned + Send + 'static>(
         &self,
@@ -91,6 +97,11 @@ impl Ui {
         self.with(|app| app.chat.transcript.note(text));
     }
 
+    /// Shows a failure that the flow gets over.
+    pub fn report(&self, Failure(message): Failure) {
+        self.with(|app| app.chat.transcript.error(&message));
+    }
+
     /// Shows `panel` above any other, for as long as the result is kept.
     pub fn open<P: Panel>(&self, panel: P) -> Open<P> {
         self.with(|app| app.panels.open(panel))
@@ -106,10 +117,20 @@ impl Ui {
         if let Picked::Item(item) = self.ask(list).await? { Some(item) } else { None }
     }
 
+    /// The index of the choice that the user takes.
+    pub async fn choose(&self, menu: Menu) -> Option<usize> {
+        self.ask(menu).await?.chosen.first().copied()
+    }
+
+    /// What the user types into a form of one field.
+    pub async fn input(&self, title: &str, field: Field) -> Option<String> {
+        self.ask(Form::new(title, [field])).await?.pop()
+    }
+
     /// Whether the user agrees to `action`, such as `Delete`.
     pub async fn confirm(&self, title: &str, body: impl Into<Body>, action: &str) -> bool {
         let menu = Menu::new(title, body, [Choice::new(action), Choice::new("Cancel")]).tone(crate::style::WARN);
-        self.ask(menu).await.is_some_and(|answer| answer.chosen == [0])
+        self.choose(menu).await == Some(0)
     }
 
     /// Shows something to read until the user closes it.

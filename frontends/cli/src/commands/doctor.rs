@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use mcode_client::Client;
 use mcode_protocol::Empty;
-use mcode_protocol::ext::doctor::{Check, Checkup, Health, RUN};
+use mcode_protocol::ext::doctor::{Check, Health, RUN};
 
-use super::provider::either;
 use crate::exit::Outcome;
+use crate::output::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -20,6 +20,6 @@ pub(crate) async fn run(flags: Flags, client: &Client) -> Outcome {
     let mut checkup = client.call(RUN, &Empty {}).await?;
     checkup.checks.push(mcode_tui::check_terminal());
     let line = |check: &Check| format!("{} {}: {}\n", check.health.mark(), check.subject, check.finding);
-    let printed = either(flags.json, &checkup, |checkup: &Checkup| checkup.checks.iter().map(line).collect())?;
+    let printed = report(flags.json, &checkup, checkup.checks.iter().map(line).collect::<String>())?;
     Ok(if checkup.checks.iter().any(|check| check.health == Health::Failed) { ExitCode::FAILURE } else { printed })
 }

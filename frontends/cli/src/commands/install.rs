@@ -4,8 +4,8 @@ use clap::{CommandFactory, Subcommand};
 use mcode_protocol::{Error, ErrorKind};
 
 use crate::Cli;
-use crate::dialog::say;
 use crate::exit::{self, Outcome};
+use crate::output::say;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

@@ -6,8 +6,8 @@ use mcode_protocol::{Empty, Error};
 
 use super::provider::{MINIMAX, discover, save};
 use crate::ask::{self, KEY_VARIABLE};
-use crate::dialog::say;
 use crate::exit::Outcome;
+use crate::output::say;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -128,7 +128,7 @@ async fn give_key(client: &Client, provider: &Preset, flags: Flags) -> Result<Sa
     let is_local = provider.access == PresetAccess::Local;
     let mut base_url = flags.base_url;
     if is_local && base_url.is_none() && ask::has_terminal() {
-        base_url = Some(ask::line(&format!("Address [{}]", provider.base_url))?).filter(|url| !url.is_empty());
+        base_url = Some(ask::line(&format!("Address [{}]:", provider.base_url))?).filter(|url| !url.is_empty());
     }
     let key = ask::key(&format!("API key for {}{}", provider.name, if is_local { " (Enter for none)" } else { "" }))?;
     if key.0.trim().is_empty() && !is_local {

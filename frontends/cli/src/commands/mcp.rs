@@ -9,8 +9,10 @@ use mcode_protocol::ext::mcp::*;
 use mcode_protocol::ext::permissions::{SET_TRUST, SetTrust};
 use serde_json::{Map, Value, json};
 
-use crate::dialog::{absolute, confirm, remark, say, with_engine};
-use crate::exit::{self, Outcome};
+use crate::ask::confirm;
+use crate::commands::{absolute, with_engine};
+use crate::exit::Outcome;
+use crate::output::{remark, report, say};
 
 #[derive(Subcommand)]
 pub(crate) enum Action {
@@ -21,11 +23,13 @@ pub(crate) enum Action {
         /// Only show the servers of a project, and start none
         #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = ".")]
         project: Option<PathBuf>,
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Remove a server
     Remove {
+        /// The server, as `list` names it
         name: String,
         /// From this folder's .mcp.json, not from your own mcp.json
         #[arg(long)]
@@ -56,6 +60,7 @@ pub(crate) enum Action {
 
 #[derive(Args)]
 pub(crate) struct Named {
+    /// The server, as `list` names it
     name: String,
     /// The project's folder
     #[arg(long, value_name = "DIR", num_args = 0..=1, default_value = ".", default_missing_value = ".")]
@@ -64,6 +69,7 @@ pub(crate) struct Named {
 
 #[derive(Args)]
 pub(crate) struct Addition {
+    /// What to call it
     name: String,
     /// A URL, or a command and its arguments
     #[arg(required = true)]
@@ -101,7 +107,7 @@ async fn perform(action: Action, client: &Client) -> Outcome {
             let place = McpPlace::Cwd(absolute(project.as_deref().unwrap_or(".".as_ref()))?);
             let mut list = client.call(LIST, &McpList { place, check: project.is_none() }).await?;
             list.servers.retain(|server| project.is_none() || server.origin == McpOrigin::Project);
-            if json { exit::print(json!(list)) } else { say(table(&list)) }
+            report(json, &list, table(&list))
         }
         Action::Remove { name, project } => {
             let file = client.call(REMOVE, &McpRemove { server: here(&name)?, project }).await?;

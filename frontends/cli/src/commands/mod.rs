@@ -12,8 +12,10 @@ mod setup;
 mod trust;
 pub(crate) mod tui;
 
+use std::path::{Path, PathBuf};
+
 use clap::Subcommand;
-use mcode_client::Launch;
+use mcode_client::{Client, Launch};
 use mcode_exec::{ExecFlags, InitFlags, SystemPromptFlags};
 use mcode_protocol::Error;
 
@@ -35,7 +37,7 @@ pub(crate) enum Command {
     /// Approve a project's MCP servers, hooks and allow rules
     Trust(trust::Flags),
     /// Work with stored sessions
-    #[command(subcommand)]
+    #[command(subcommand, alias = "sessions")]
     Session(session::Command),
     /// The engine runs this for the `read` tool
     #[command(name = mcode_server::pdf::COMMAND, hide = true)]
@@ -75,4 +77,17 @@ impl Command {
             Self::App { .. } => Err(crate::lacking::desktop()),
         }
     }
+}
+
+/// Runs `work` against an engine whose events it does not need.
+async fn with_engine(launch: &Launch, work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome {
+    let (client, events) = Client::start(launch, "mcode", false)?;
+    drop(events);
+    let outcome = work(&client).await;
+    client.finish().await;
+    outcome
+}
+
+fn absolute(folder: &Path) -> Result<PathBuf, Error> {
+    std::path::absolute(folder).map_err(|error| Error::invalid(format!("{}: {error}", folder.display())))
 }

@@ -7,11 +7,11 @@ use clap::{Args, Subcommand};
 use mcode_client::{Client, Launch};
 use mcode_protocol::ext::plugins::*;
 use mcode_protocol::{Empty, Error};
-use serde::Serialize;
-use serde_json::json;
 
-use crate::dialog::{absolute, confirm, remark, say, with_engine};
-use crate::exit::{self, Outcome};
+use crate::ask::confirm;
+use crate::commands::{absolute, with_engine};
+use crate::exit::Outcome;
+use crate::output::{remark, report};
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -44,16 +44,22 @@ enum Action {
     },
     /// Uninstall a plugin
     #[command(alias = "uninstall")]
-    Remove { name: String },
+    Remove(Named),
     /// Switch a plugin on
-    Enable { name: String },
+    Enable(Named),
     /// Switch a plugin off
-    Disable { name: String },
+    Disable(Named),
     /// Manage the lists that plugins come from
     Marketplace {
         #[command(subcommand)]
         action: Option<MarketplaceAction>,
     },
+}
+
+#[derive(Args)]
+struct Named {
+    /// NAME[@MARKETPLACE]
+    name: String,
 }
 
 #[derive(Subcommand)]
@@ -83,20 +89,20 @@ struct Manager<'a> {
 }
 
 impl Manager<'_> {
-    fn show(&self, value: &impl Serialize, text: impl AsRef<str>) -> Outcome {
-        if self.json { exit::print(json!(value)) } else { say(text) }
-    }
-
     async fn perform(&self, action: Action) -> Outcome {
         match action {
             Action::List { marketplace, available } => self.list(marketplace, available).await,
             Action::Add { source, yes } => self.add(source, yes).await,
-            Action::Remove { name } => {
+            Action::Remove(Named { name }) => {
                 let removed = self.client.call(REMOVE, &PluginName { name: name.clone() }).await?;
-                self.show(&removed, format!("Removed {name}. Its files are now in {}.", removed.moved_to.display()))
+                report(
+                    self.json,
+                    &removed,
+                    format!("Removed {name}. Its files are now in {}.", removed.moved_to.display()),
+                )
             }
-            Action::Enable { name } => self.enable(name, true).await,
-            Action::Disable { name } => self.enable(name, false).await,
+            Action::Enable(Named { name }) => self.enable(name, true).await,
+            Action::Disable(Named { name }) => self.enable(name, false).await,
             Action::Marketplace { action } => self.marketplace(action.unwrap_or(MarketplaceAction::List)).await,
         }
     }
@@ -114,7 +120,7 @@ impl Manager<'_> {
         }
         let problems = list.installed.iter().flat_map(|plugin| &plugin.problems).chain(&list.problems);
         lines.extend(problems.map(|problem| format!("Not loaded: {problem}")));
-        self.show(&list, lines.join("\n"))
+        report(self.json, &list, lines.join("\n"))
     }
 
     async fn add(&self, source: String, yes: bool) -> Outcome {
@@ -126,12 +132,12 @@ impl Manager<'_> {
             return Err(declined);
         }
         let plugin = self.client.call(INSTALL, &ticket).await?;
-        self.show(&plugin, format!("Installed {}, which is {}.", plugin.plugin_id, plugin.state()))
+        report(self.json, &plugin, format!("Installed {}, which is {}.", plugin.plugin_id, plugin.state()))
     }
 
     async fn enable(&self, name: String, enabled: bool) -> Outcome {
         let plugin = self.client.call(ENABLE, &EnablePlugin { name, enabled }).await?;
-        self.show(&plugin, format!("{} is {}.", plugin.plugin_id, plugin.state()))
+        report(self.json, &plugin, format!("{} is {}.", plugin.plugin_id, plugin.state()))
     }
 
     async fn marketplace(&self, action: MarketplaceAction) -> Outcome {
@@ -157,7 +163,7 @@ impl Manager<'_> {
         let known = self.client.call(LIST, &Empty {}).await?.marketplaces;
         let lines: Vec<_> = known.iter().map(|it| format!("{}  {}", it.name, it.place())).collect();
         let none = "No marketplaces. `mcode plugin marketplace add` adds one.";
-        self.show(&known, if lines.is_empty() { none.to_owned() } else { lines.join("\n") })
+        report(self.json, &known, if lines.is_empty() { none.to_owned() } else { lines.join("\n") })
     }
 }
 

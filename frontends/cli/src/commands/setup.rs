@@ -7,7 +7,7 @@ use mcode_client::{Client, Launch};
 use mcode_protocol::ErrorKind;
 
 use super::{doctor, login, provider};
-use crate::dialog::with_engine;
+use crate::commands::with_engine;
 use crate::exit::{self, Outcome};
 
 #[derive(Subcommand)]
@@ -17,7 +17,7 @@ pub(crate) enum Command {
     /// Forget the saved key and sign-in of a provider, by default the one in use
     Logout(login::LogoutFlags),
     /// Add, test and remove model providers, and set the default model
-    #[command(subcommand)]
+    #[command(subcommand, alias = "providers")]
     Provider(provider::Action),
     /// Check the config, providers, proxy, sandbox and terminal
     Doctor(doctor::Flags),

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 use mcode_client::{Client, Launch};
 use mcode_protocol::ext::permissions::{Project, ProjectTrust, SET_TRUST, SetTrust, TRUST, TrustStanding};
-use serde_json::json;
 
-use crate::dialog::{absolute, confirm, remark, say, with_engine};
-use crate::exit::{self, Outcome};
+use crate::ask::confirm;
+use crate::commands::{absolute, with_engine};
+use crate::exit::Outcome;
+use crate::output::{remark, report};
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -45,7 +46,7 @@ async fn trust(client: &Client, flags: Flags) -> Outcome {
         }
         project = client.call(SET_TRUST, &SetTrust { cwd, ids, approved: !flags.revoke }).await?;
     }
-    if flags.json { exit::print(json!(project)) } else { say(describe(&project)) }
+    report(flags.json, &project, describe(&project))
 }
 
 fn describe(project: &ProjectTrust) -> String {

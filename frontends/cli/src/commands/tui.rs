@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::ValueEnum;
 use mcode_client::Launch;
 use mcode_config::Paths;
-use mcode_exec::SystemPromptFlags;
+use mcode_exec::{SystemPromptFlags, folder};
 use mcode_protocol::Error;
 use mcode_protocol::ext::session::OpenMeta;
 use mcode_tui::{Opening, Options};
@@ -58,11 +58,14 @@ pub(crate) struct AttachFlags {
 #[derive(clap::Args, Default, PartialEq)]
 struct Place {
     /// The workspace, if not the current directory
-    #[arg(id = "workspace", long = "cwd", value_name = "DIRECTORY")]
+    #[arg(id = "workspace", long = "cwd", value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// Where the transcript goes
-    #[arg(long, value_enum, default_value = "regular")]
-    tui_mode: Screen,
+    /// Another folder that counts as workspace; repeats
+    #[arg(id = "more_workspace", long = "add-dir", value_name = "DIR")]
+    directories: Vec<PathBuf>,
+    /// Where the transcript goes [default: tui.mode in the config, else regular]
+    #[arg(long, value_enum, value_name = "MODE")]
+    tui_mode: Option<Screen>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -72,9 +75,8 @@ enum Mode {
     Lightweight,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Screen {
-    #[default]
     Regular,
     Fullscreen,
 }
@@ -106,23 +108,27 @@ pub(crate) async fn attach(flags: AttachFlags, launch: Launch) -> Outcome {
 
 /// Opens the interface on one of its slash commands.
 pub(crate) async fn show(command: &str, launch: Launch) -> Outcome {
-    let place = Place { cwd: None, tui_mode: Screen::Regular };
-    start(place, launch, Opening::New, OpenMeta::default(), Some(command.to_owned())).await
+    start(Place::default(), launch, Opening::New, OpenMeta::default(), Some(command.to_owned())).await
 }
 
 async fn start(place: Place, launch: Launch, opening: Opening, open: OpenMeta, prompt: Option<String>) -> Outcome {
     // Keys and drafts are this machine's, wherever the engine runs.
     let paths = Paths::locate(launch.profile.as_deref(), None).map_err(Error::invalid)?;
-    let cwd = place.cwd.map_or_else(std::env::current_dir, std::path::absolute);
+    let (state, is_remote) = (paths.state.join("tui"), launch.engine.is_some());
+    let here = std::env::current_dir().map_err(|error| Error::invalid(format!("cannot find this folder: {error}")))?;
+    let cwd = place.cwd.map_or(Ok(here.clone()), |cwd| folder("--cwd", &here.join(cwd), is_remote))?;
+    let directories = place.directories.iter().map(|added| folder("--add-dir", &cwd.join(added), is_remote));
     mcode_tui::run(Options {
         launch,
-        cwd: cwd.map_err(|error| Error::invalid(format!("cannot find the workspace: {error}")))?,
+        directories: directories.collect::<Result<_, _>>()?,
         opening,
         open: OpenMeta { model_optional: true, ..open },
         prompt,
-        fullscreen: place.tui_mode == Screen::Fullscreen,
+        fullscreen: place.tui_mode.map(|screen| screen == Screen::Fullscreen),
         keybindings_file: paths.data.join("tui").join("keybindings.json"),
-        state_directory: paths.state.join("tui"),
+        history_file: state.join("history.jsonl"),
+        draft_file: state.join(format!("draft-{}.json", Paths::name_for(&cwd))),
+        cwd,
     })
     .await?;
     Ok(ExitCode::SUCCESS)

@@ -1,11 +1,11 @@
 //! What follows from a change to the draft: completions, attachments and previews.
 
-use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mcode_protocol::ext::{files, shell};
+use mcode_protocol::v2::ContentBlock;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
@@ -38,6 +38,11 @@ impl App {
             self.word = word;
             self.suggest();
         }
+    }
+
+    /// Puts a prompt that was not sent, or was taken back, before what is typed now.
+    pub fn restore_draft(&mut self, prompt: &[ContentBlock]) {
+        self.change_draft(|app| app.draft.restore(prompt));
     }
 
     pub(super) fn save_draft(&mut self) {
@@ -169,17 +174,18 @@ impl App {
     }
 
     fn prepare_preview(&mut self) {
-        let Some(image) = self.shown_image().filter(|image| image.preview.set(OnceCell::new()).is_ok()).cloned() else {
+        let Some(image) = self.shown_image().filter(|image| !image.wants_preview.replace(true)).cloned() else {
             return;
         };
         // iTerm2's pictures do not survive on the alternate screen.
-        let Some(graphics) = Graphics::from_env().filter(|it| *it == Graphics::Kitty || !self.fullscreen) else {
+        let Some(graphics) = Graphics::from_env().filter(|it| *it == Graphics::Kitty || !self.prefers_fullscreen())
+        else {
             return;
         };
         self.spawn(async move |ui| {
             let bytes = image.bytes.clone();
             let picture = spawn_blocking(move || image::preview(&bytes, graphics)).await?;
-            ui.with(|_| image.preview.get().zip(picture).map(|(slot, picture)| slot.set(Arc::new(picture))));
+            ui.with(|_| picture.map(|picture| image.preview.set(Arc::new(picture))));
             Ok(())
         });
     }
@@ -194,7 +200,7 @@ impl App {
     }
 
     /// Lends the terminal to the user's editor before the next key is read.
-    pub(crate) fn edit(&mut self, text: String) -> oneshot::Receiver<Outcome<String>> {
+    pub fn edit(&mut self, text: String) -> oneshot::Receiver<Outcome<String>> {
         let (answer, edited) = oneshot::channel();
         self.handover = Some(Box::new(move || _ = answer.send(run_editor(&text))));
         edited

@@ -12,7 +12,7 @@ use mcode_protocol::{Error, acp};
 use super::{App, NAME, Opening};
 use crate::chat::Retry;
 use crate::panels::{self, approval, question};
-use crate::{Outcome, Ui};
+use crate::{Outcome, Ui, markdown};
 
 /// Within a minute.
 const MAX_RESTARTS: usize = 3;
@@ -29,7 +29,7 @@ impl Ui {
     }
 
     /// Applies the events that have arrived already.
-    pub(crate) fn catch_up(&self) {
+    pub fn catch_up(&self) {
         std::iter::from_fn(|| self.0.events.borrow_mut().try_next()).for_each(|event| self.receive(event));
     }
 
@@ -47,10 +47,13 @@ impl Ui {
 
 impl App {
     fn on_event(&mut self, event: Event) {
-        self.events_seen += 1;
+        self.counters.events += 1;
         match event {
             Event::Update(notification) => {
-                let ends_turn = matches!(&notification.update, SessionUpdate::StateUpdate(StateUpdate::Idle(idle)) if idle.stop_reason.is_some());
+                let ends_turn = match &notification.update {
+                    SessionUpdate::StateUpdate(StateUpdate::Idle(idle)) => idle.stop_reason.is_some(),
+                    _ => false,
+                };
                 self.chat_mut(&notification.session_id).apply(notification.update);
                 if ends_turn && self.chat.id == Some(notification.session_id) {
                     self.on_turn_end();
@@ -58,11 +61,14 @@ impl App {
             }
             Event::Permission(asked) => {
                 let session = Some(asked.params.session_id.clone());
-                self.put_to_user(session, ("perm", "Waiting for your approval"), asked, approval::ask);
+                self.notify("Waiting for your approval");
+                let state = if approval::is_plan(&asked.params) { "plan" } else { "perm" };
+                self.put_to_user(session, state, asked, approval::ask);
             }
             Event::Form(asked) => {
                 let session = question::session_of(&asked.params);
-                self.put_to_user(session, ("ask", "Waiting for your answer"), asked, question::ask);
+                self.notify("Waiting for your answer");
+                self.put_to_user(session, "ask", asked, question::ask);
             }
             Event::News(news) => self.on_news(&news),
             Event::Ended(_) => {}
@@ -105,7 +111,7 @@ impl App {
             Some(StopReason::Cancelled) => {}
             Some(StopReason::EndTurn) if !self.chat.queue.is_empty() => {}
             Some(StopReason::EndTurn) => {
-                let gist = self.chat.transcript.answers().next().map(crate::text::first_line);
+                let gist = self.chat.transcript.answers().next().and_then(markdown::opening_words);
                 self.notify(gist.as_deref().unwrap_or("Done"));
             }
             _ => self.notify("The turn did not finish"),
@@ -116,20 +122,19 @@ impl App {
     fn put_to_user<P: Clone + 'static, R: 'static>(
         &mut self,
         session: Option<SessionId>,
-        (state, notification): (&'static str, &str),
+        state: &'static str,
         mut asked: Question<P, R>,
         ask: impl AsyncFnOnce(&Ui, P) -> R + 'static,
     ) {
-        self.requests_seen += 1;
-        self.notify(notification);
+        self.counters.questions += 1;
         let floor = self.floor.clone();
         self.spawn(async move |ui| {
-            let params = P::clone(&asked.params);
+            let (params, mut held_floor) = (P::clone(&asked.params), None);
             let answered = async {
                 // A side chat's questions wait until it is in view, and all others until it is not.
                 let is_of_side = |app: &Self| app.side.as_ref().is_some_and(|side| Some(&side.id) == session.as_ref());
                 ui.until(|app| (is_of_side(app) == panels::side::is_in_view(app)).then_some(())).await;
-                let _floor = floor.lock().await;
+                held_floor = Some(floor.lock().await);
                 while let Some(until) = ui.with(|app| app.typing_until()) {
                     tokio::time::sleep_until(until.into()).await;
                 }
@@ -140,7 +145,9 @@ impl App {
                 answer = answered => asked.answer(answer),
                 () = asked.withdrawn() => {}
             }
-            ui.with(|app| app.asking = None);
+            if held_floor.is_some() {
+                ui.with(|app| app.asking = None);
+            }
             Ok(())
         });
     }

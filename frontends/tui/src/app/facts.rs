@@ -1,6 +1,6 @@
-//! What the status line needs that no update carries, and so has to be asked for.
+//! What no update carries, and so has to be asked for: the config's settings, and parts of the status line.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mcode_protocol::Empty;
 use mcode_protocol::ext::session::{self, Tokens};
@@ -11,7 +11,7 @@ use crate::text::Row;
 use crate::{Outcome, Ui, format, status_line};
 
 #[derive(Default)]
-pub(crate) struct Facts {
+pub struct Facts {
     pub settings: ui::Settings,
     pub branch: Option<String>,
     pub lightweight: bool,
@@ -19,7 +19,8 @@ pub(crate) struct Facts {
     pub cached: Option<u64>,
     /// What the user's status command printed.
     pub custom: Vec<Row>,
-    pub has_opened: bool,
+    /// When it runs next, if it has an interval.
+    pub custom_due: Option<Instant>,
 }
 
 impl Facts {
@@ -32,39 +33,41 @@ impl Facts {
 }
 
 impl Ui {
-    pub(super) async fn load_settings(&self) -> Outcome {
+    pub async fn load_settings(&self) -> Outcome {
         let settings = self.call(ui::SETTINGS, Empty {}).await?;
-        let interval = settings.custom_status.as_ref().and_then(|custom| custom.interval_seconds);
-        self.with(|app| {
-            app.facts.settings = settings;
-            app.spawn(async move |ui| {
-                while let Some(seconds) = interval.filter(|seconds| *seconds > 0) {
-                    tokio::time::sleep(Duration::from_secs(seconds)).await;
-                    ui.run_status_command("interval").await;
-                }
-                Ok(())
-            });
-        });
+        self.with(|app| app.facts.settings = settings);
         Ok(())
     }
 
-    async fn run_status_command(&self, event: &str) {
+    /// After a change to the config.
+    pub async fn reload_settings(&self) -> Outcome {
+        self.load_settings().await?;
+        self.with(|app| app.refresh_facts("startup"));
+        Ok(())
+    }
+
+    /// The interval counts from the end of a run, so a slow command never piles up.
+    pub(super) async fn run_status_command(&self, event: &str) {
         let wanted = |facts: &Facts| {
             facts.settings.custom_status.clone().filter(|_| facts.status_items().contains(&"custom-command"))
         };
-        let Some(custom) = self.with(|app| wanted(&app.facts)) else { return };
+        let Some(custom) = self.with(|app| wanted(&app.facts)) else {
+            return self.with(|app| app.facts.custom.clear());
+        };
         let request = ui::StatusCommand { session_id: self.session().await, event: event.to_owned() };
         let rows = match self.call(ui::STATUS_COMMAND, request).await {
-            Ok(ran) => ran.lines.iter().map(|line| status_line::custom_row(line, custom.colors)).collect(),
+            Ok(ran) => status_line::custom::rows(&ran.lines, custom.colors),
             Err(error) => vec![crate::text::row(error.message, crate::style::WARN)],
         };
-        self.with(|app| app.facts.custom = rows);
+        let interval = custom.interval_seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
+        let due = interval.and_then(|interval| Instant::now().checked_add(interval));
+        self.with(|app| (app.facts.custom, app.facts.custom_due) = (rows, due));
     }
 }
 
 impl App {
     /// `event` tells the user's status command why it runs.
-    pub(crate) fn refresh_facts(&self, event: &'static str) {
+    pub fn refresh_facts(&self, event: &'static str) {
         self.spawn(async move |ui| {
             let session_id = ui.session().await;
             // Whatever is wrong with the engine is reported where it matters more.
@@ -77,7 +80,7 @@ impl App {
                     app.facts.cached =
                         (cache_read > 0).then(|| format::percent(cache_read, input + cache_read + cache_write));
                     (app.facts.branch, app.facts.lightweight) = (status.branch, status.lightweight);
-                    (app.cwd, app.chat.title) = (status.cwd, status.title);
+                    app.chat.title = status.title;
                 }
             });
             ui.run_status_command(event).await;

@@ -73,7 +73,7 @@ impl App {
             _ if key.is(Action::Details) => self.show_details(!self.details),
             _ if key.is(Action::Todos) => self.todos_open = !self.todos_open,
             _ if key.is(Action::Find) => {
-                self.details |= !self.fullscreen;
+                self.details |= !self.prefers_fullscreen();
                 self.search = Some(Search::default());
             }
             _ if !self.is_fullscreen() => return false,
@@ -114,7 +114,7 @@ impl App {
             _ if key.is(Action::Complete) => self.complete_shell_word(),
             _ if key.is(Action::Interrupt) => self.escape(again(Action::Interrupt)),
             _ if key.is(Action::Clear) => self.clear(again(Action::Clear)),
-            _ if key.is(Action::Quit) && self.draft.is_empty() => self.quit(),
+            _ if key.is(Action::Quit) && self.draft.is_empty() => self.run_command("quit"),
             _ if key.is(Action::SwitchSide)
                 && (!key.is(Action::Undo) || (self.side.is_some() && self.draft.is_empty())) =>
             {
@@ -132,12 +132,12 @@ impl App {
     fn escape(&mut self, again: bool) {
         if self.shown_image().is_some() {
             self.preview_hidden = true;
-        } else if self.details && !self.fullscreen {
+        } else if self.details && !self.prefers_fullscreen() {
             self.show_details(false);
         } else if self.chat.is_busy() {
             self.interrupt();
         } else if again && self.draft.is_empty() {
-            self.run_command("edit", "");
+            self.run_command("edit");
         } else {
             return self.viewport.follow();
         }
@@ -148,7 +148,10 @@ impl App {
         if self.draft.is_empty() && side::is_in_view(self) {
             self.last_key = None;
             return side::close(self);
-        } else if again {
+        }
+        // If the first press only cleared the draft, the second is the first that the turn hears of.
+        let is_unaware = self.chat.is_in_turn() && !self.chat.stopping;
+        if again && !is_unaware {
             return self.quit();
         }
         if self.draft.is_empty() || self.chat.shell.is_some() {
@@ -203,9 +206,10 @@ impl App {
                 if mouse.kind == MouseEventKind::Down(MouseButton::Left) {
                     self.dragging = on_scrollbar;
                 }
-                return if self.dragging {
-                    self.drag(mouse.row.into())
-                };
+                if self.dragging {
+                    self.drag(mouse.row.into());
+                }
+                return;
             }
             _ => return,
         };

@@ -19,27 +19,29 @@ use crossterm::Command;
 use crossterm::clipboard::CopyToClipboard;
 use mcode_client::{Client, Events};
 use mcode_protocol::Error;
-use mcode_protocol::ext::ui::{NotifyMethod, NotifyWhen};
+use mcode_protocol::ext::ui::NotifyWhen;
 use mcode_protocol::v2::SessionId;
 use tokio::sync::Notify;
 
 use self::facts::Facts;
-pub(crate) use self::run::run;
+pub use self::run::run;
 pub use self::sessions::Opening;
-pub(crate) use self::submit::Listed;
+pub use self::submit::Listed;
 use self::type_ahead::TypeAhead;
 use crate::chat::Chat;
 use crate::composer::{Completion, Draft, History, Word};
 use crate::editor::Editor;
 use crate::keys::{Key, Keymap};
 use crate::panels::side::Side;
+use crate::status_line::Counters;
+use crate::terminal::notification;
 use crate::transcript::Viewport;
 use crate::ui::Shared;
 use crate::widgets::Stack;
-use crate::{Options, Outcome, Ui, format, text};
+use crate::{Options, Outcome, Ui, format};
 
 /// What the engine knows this client as.
-pub(crate) const NAME: &str = "mcode-tui";
+pub const NAME: &str = "mcode-tui";
 const FLASH: Duration = Duration::from_secs(2);
 
 /// A search of the transcript.
@@ -60,14 +62,14 @@ pub struct App {
     /// Change it inside [`App::change_draft`].
     pub draft: Draft,
     pub keymap: Keymap,
-    pub(crate) side: Option<Side>,
-    pub(crate) options: Options,
-    pub(crate) client: Client,
+    pub side: Option<Side>,
+    pub options: Options,
+    pub client: Client,
     /// The session works on after we have gone.
-    pub(crate) is_detached: bool,
-    pub(crate) panels: Stack,
-    pub(crate) history: History,
-    pub(crate) facts: Facts,
+    pub is_detached: bool,
+    pub panels: Stack,
+    pub history: History,
+    pub facts: Facts,
     shared: Weak<Shared>,
 
     /// The word at the caret that suggestions were last sought for.
@@ -81,22 +83,20 @@ pub struct App {
     /// A remark in the composer's rule, and when it goes.
     flash: Option<(String, Instant)>,
 
-    fullscreen: bool,
+    /// Whether Ctrl+O has unfolded the transcript.
     details: bool,
-    pub(crate) todos_open: bool,
+    pub todos_open: bool,
     /// A flow is rewinding the session, and reloads the transcript itself.
-    pub(crate) rewinding: bool,
+    pub rewinding: bool,
     viewport: Viewport,
     dragging: bool,
     search: Option<Search>,
 
     /// Held while a question of the engine's is on the screen, so that they come one at a time.
     floor: Rc<tokio::sync::Mutex<()>>,
-    /// For the status line that programs read: what is being asked, and three counters.
-    pub(crate) asking: Option<&'static str>,
-    pub(crate) events_seen: u64,
-    pub(crate) requests_seen: u64,
-    pub(crate) prompts_sent: u64,
+    /// What that question is, as the `build-mode` status line calls it.
+    pub asking: Option<&'static str>,
+    pub counters: Counters,
 
     focused: bool,
     was_busy: bool,
@@ -111,16 +111,15 @@ pub struct App {
 }
 
 impl App {
-    pub(crate) fn create(client: Client, events: Events, options: Options) -> Ui {
+    pub fn create(client: Client, events: Events, options: Options) -> Ui {
         let (keymap, problems) = Keymap::load(&options.keybindings_file);
-        let history = History::new(&options.state_directory, &options.cwd);
+        let history = History::new(options.history_file.clone(), options.draft_file.clone());
         let (mut chat, mut draft, redraw) = (Chat::default(), Draft::default(), Rc::new(Notify::new()));
         chat.transcript = sessions::banner(&options.cwd, &keymap);
         problems.iter().for_each(|problem| chat.transcript.warn(problem));
         draft.restore(&history.saved_draft());
         let app = |shared: &Weak<Shared>| Self {
             cwd: options.cwd.clone(),
-            fullscreen: options.fullscreen,
             panels: Stack::new(redraw.clone()),
             shared: shared.clone(),
             chat,
@@ -149,9 +148,7 @@ impl App {
             search: None,
             floor: Rc::default(),
             asking: None,
-            events_seen: 0,
-            requests_seen: 0,
-            prompts_sent: 0,
+            counters: Counters::default(),
             focused: true,
             was_busy: false,
             repaint: false,
@@ -185,6 +182,11 @@ impl App {
         }
     }
 
+    /// The session in view, then the others.
+    pub fn chats(&self) -> impl Iterator<Item = &Chat> {
+        std::iter::once(&self.chat).chain(&self.others)
+    }
+
     /// Shows a remark under the composer until the next key, or for a moment.
     pub fn flash(&mut self, remark: impl Into<String>) {
         self.flash = Some((remark.into(), Instant::now() + FLASH));
@@ -198,18 +200,14 @@ impl App {
 
     /// Gets the attention of a user who is in another window.
     pub fn notify(&mut self, message: &str) {
-        let settings = &self.facts.settings;
-        if settings.notify_when == NotifyWhen::Never || (settings.notify_when == NotifyWhen::Unfocused && self.focused)
-        {
-            return;
-        }
-        let message: String = text::printable(&text::first_line(message)).chars().take(100).collect();
-        self.sequences += &match settings.notify_method {
-            NotifyMethod::Osc777 => format!("\x1b]777;notify;mcode;{message}\x07"),
-            NotifyMethod::Osc9 => format!("\x1b]9;mcode: {message}\x07"),
-            NotifyMethod::Auto if crate::terminal::shows_notifications() => format!("\x1b]9;mcode: {message}\x07"),
-            NotifyMethod::Auto | NotifyMethod::Bel => "\x07".into(),
+        let is_wanted = match self.facts.settings.notify_when {
+            NotifyWhen::Always => true,
+            NotifyWhen::Unfocused => !self.focused,
+            NotifyWhen::Never => false,
         };
+        if is_wanted {
+            self.sequences += &notification::sequence(self.facts.settings.notify_method, message);
+        }
     }
 
     /// Unfolds the transcript, on the alternate screen, or folds it again.
@@ -228,15 +226,20 @@ impl App {
         self.quit();
     }
 
-    pub(crate) fn shut_down(&mut self) -> (Client, Option<Error>) {
+    pub fn shut_down(&mut self) -> (Client, Option<Error>) {
         for sending in std::mem::take(&mut self.chat.sending) {
-            self.change_draft(|app| app.draft.restore(&sending.prompt));
+            self.restore_draft(&sending.prompt);
         }
         self.save_draft();
         (self.client.clone(), self.failure.take())
     }
 
+    /// Whether the user works in fullscreen mode, and is not there only to read the details.
+    fn prefers_fullscreen(&self) -> bool {
+        self.options.fullscreen.unwrap_or(self.facts.settings.fullscreen)
+    }
+
     fn is_fullscreen(&self) -> bool {
-        self.fullscreen || self.details
+        self.prefers_fullscreen() || self.details
     }
 }

@@ -46,6 +46,7 @@ pub async fn run(ui: &Ui, terminal: &mut Terminal) -> io::Result<()> {
         tokio::select! {
             biased;
             is_interrupt = signals.next() => {
+                // A Ctrl+C that was typed at the editor reaches us too, once we have the terminal back.
                 if !is_interrupt || lent.is_none_or(|at| at.elapsed() > Duration::from_secs(1)) {
                     break;
                 }
@@ -106,6 +107,7 @@ impl App {
         if std::mem::take(&mut self.repaint) {
             terminal.repaint();
         }
+        terminal.set_theme(self.facts.settings.theme);
         terminal.send(&std::mem::take(&mut self.sequences));
         self.was_busy = self.chat.is_busy();
         let size = Terminal::size();
@@ -116,8 +118,8 @@ impl App {
     fn next_alarm(&self, drawn: Instant) -> Option<Instant> {
         let spins = self.chat.is_busy() && self.panels.top().is_none();
         let flash = self.flash.as_ref().map(|(_, until)| *until);
-        let alarms =
-            [spins.then_some(drawn + activity::TICK), flash, self.save_draft_at, self.type_ahead.release_time()];
+        let spin = spins.then_some(drawn + activity::TICK);
+        let alarms = [spin, flash, self.save_draft_at, self.type_ahead.release_time(), self.facts.custom_due];
         alarms.into_iter().flatten().min()
     }
 
@@ -126,6 +128,12 @@ impl App {
         self.flash.take_if(|(_, until)| *until <= now);
         if self.save_draft_at.is_some_and(|at| at <= now) {
             self.save_draft();
+        }
+        if self.facts.custom_due.take_if(|at| *at <= now).is_some() {
+            self.spawn(async |ui| {
+                ui.run_status_command("interval").await;
+                Ok(())
+            });
         }
     }
 }

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use mcode_protocol::ext::session::{ListedMeta, OpenMeta};
+use mcode_protocol::ext::InSession;
+use mcode_protocol::ext::session::{ListedMeta, OpenMeta, STATUS, Status};
 use mcode_protocol::v2::{
-    CloseSessionRequest, ListSessionsRequest, NewSessionRequest, ReplayFrom, ReplayFromStart, ResumeSessionRequest,
-    SessionId,
+    AbsolutePath, CloseSessionRequest, ForkSessionRequest, ListSessionsRequest, NewSessionRequest, ReplayFrom,
+    ReplayFromStart, ResumeSessionRequest, SessionId,
 };
 use mcode_protocol::{Error, ErrorKind, acp, meta};
 
 use super::App;
-use crate::chat::Chat;
 use crate::keys::{Action, Keymap};
 use crate::text::{self, Row, span};
 use crate::transcript::Transcript;
@@ -33,13 +33,9 @@ pub enum Opening {
 impl Ui {
     /// Closes the session in view for another. If that one cannot be opened, nothing changes.
     pub async fn open_session(&self, opening: Opening) -> Outcome {
-        let current = self.session().await;
-        let stops_turn = self.with(|app| app.chat.is_busy() || app.others.iter().any(Chat::is_busy))
-            && opening != Opening::Session(current);
-        if !stops_turn || self.confirm("Leave this session?", "What is running in it will stop.", "Leave").await {
-            self.load(opening).await?;
-        }
-        Ok(())
+        // The first has to be open before another can replace it.
+        self.session().await;
+        Ok(self.load(opening).await?)
     }
 
     /// Opens what the command line asked for.
@@ -55,9 +51,9 @@ impl Ui {
             }
             match opened {
                 Err(error) => app.fail(error),
-                Ok(()) if browse => _ = app.run_command("sessions", ""),
+                Ok(()) if browse => app.run_command("sessions"),
                 // Whoever has no model yet is taken to where one is added.
-                Ok(()) if app.chat.setting("model").is_none() => _ = app.run_command("provider", ""),
+                Ok(()) if app.chat.setting("model").is_none() => app.run_command("provider"),
                 Ok(()) => return settings.and(trust),
             }
             Ok(())
@@ -66,14 +62,13 @@ impl Ui {
 
     /// After the engine has started again: the same session, of which the transcript is already here.
     pub(super) async fn rejoin(&self, session: SessionId) -> Result<(), Error> {
-        match self.resume(session, None).await {
+        match self.resume(session, None, false).await {
             Err(error) if error.kind() == ErrorKind::UnknownSession => self.load(Opening::New).await,
             resumed => resumed,
         }
     }
 
     async fn load(&self, opening: Opening) -> Result<(), Error> {
-        let (cwd, open) = self.with(|app| (app.cwd.clone(), app.options.open.clone()));
         let wanted = self.find(opening).await?;
         let previous = self.with(|app| app.chat.id.clone());
         let session = match wanted {
@@ -83,14 +78,20 @@ impl Ui {
                     app.others.retain(|other| other.id.as_ref() != Some(&session));
                     app.chat.id.take_if(|id| *id == session);
                 });
-                let resumed = self.resume(session.clone(), Some(ReplayFrom::Start(ReplayFromStart::new()))).await;
-                self.with(|app| {
-                    app.chat.id.clone_from(&previous.clone().filter(|id| *id != session || resumed.is_err()))
-                });
-                resumed.map(|()| session)?
+                let replay = Some(ReplayFrom::Start(ReplayFromStart::new()));
+                if let Err(error) = self.resume(session.clone(), replay, previous.is_none()).await {
+                    self.with(|app| app.chat.id = previous);
+                    return Err(error);
+                }
+                self.enter_folder_of(session.clone()).await;
+                session
             }
             None => {
-                let opened = self.call(acp::NEW_SESSION, NewSessionRequest::new(cwd).meta(meta::of(&open))).await?;
+                let request = self.with(|app| {
+                    let request = NewSessionRequest::new(app.cwd.clone()).additional_directories(app.directories());
+                    request.meta(meta::of(&app.options.open))
+                });
+                let opened = self.call(acp::NEW_SESSION, request).await?;
                 self.with(|app| {
                     app.chat_mut(&opened.session_id).set_up(opened.config_options, opened.available_commands)
                 });
@@ -99,6 +100,20 @@ impl Ui {
         };
         self.with(|app| app.replace_chat(&session, previous.is_none()));
         Ok(())
+    }
+
+    /// A session stays in its own folder, wherever it is opened from.
+    async fn enter_folder_of(&self, session_id: SessionId) {
+        let Ok(Status { cwd, .. }) = self.call(STATUS, InSession { session_id: session_id.clone() }).await else {
+            return;
+        };
+        self.with(|app| {
+            if app.cwd != cwd {
+                let note = format!("This session works in {}.", format::home_relative(&cwd));
+                app.chat_mut(&session_id).transcript.note(&note);
+                app.cwd = cwd;
+            }
+        });
     }
 
     /// Nothing stands for a new session.
@@ -126,16 +141,12 @@ impl Ui {
         }
     }
 
-    async fn resume(&self, session: SessionId, replay: Option<ReplayFrom>) -> Result<(), Error> {
-        let (cwd, open) = self.with(|app| {
-            let open = OpenMeta { lightweight: false, ..app.options.open.clone() };
-            // The command line's choices are for the session that it names, and for new ones.
-            (
-                app.cwd.clone(),
-                if app.facts.has_opened { OpenMeta { model: None, effort: None, mode: None, ..open } } else { open },
-            )
+    async fn resume(&self, session: SessionId, replay: Option<ReplayFrom>, is_first: bool) -> Result<(), Error> {
+        let request = self.with(|app| {
+            let open = if is_first { app.options.open.clone() } else { app.reopening() };
+            let request = ResumeSessionRequest::new(session.clone(), app.cwd.clone()).replay_from(replay);
+            request.additional_directories(app.directories()).meta(meta::of(&open))
         });
-        let request = ResumeSessionRequest::new(session.clone(), cwd).replay_from(replay).meta(meta::of(&open));
         let opened = self.call(acp::RESUME_SESSION, request).await?;
         self.with(|app| app.chat_mut(&session).set_up(opened.config_options, opened.available_commands));
         Ok(())
@@ -143,6 +154,19 @@ impl Ui {
 }
 
 impl App {
+    /// For a session that exists. The command line's model and kind are for the one that it names, and for new ones.
+    pub fn reopening(&self) -> OpenMeta {
+        OpenMeta { model: None, effort: None, mode: None, lightweight: false, ..self.options.open.clone() }
+    }
+
+    pub fn fork_request(&self, source: SessionId, how: &OpenMeta) -> ForkSessionRequest {
+        ForkSessionRequest::new(source, self.cwd.clone()).additional_directories(self.directories()).meta(meta::of(how))
+    }
+
+    fn directories(&self) -> Vec<AbsolutePath> {
+        self.options.directories.iter().map(AbsolutePath::new).collect()
+    }
+
     /// Puts one of [`App::others`] in view, and the one that was there among them.
     pub fn show_chat(&mut self, session: &SessionId) {
         if let Some(other) = self.others.iter_mut().find(|other| other.id.as_ref() == Some(session)) {
@@ -154,7 +178,7 @@ impl App {
     }
 
     /// Closes a session that is out of view.
-    pub(crate) fn close_other(&mut self, session: SessionId) {
+    pub fn close_other(&mut self, session: SessionId) {
         self.spawn(async move |ui| {
             // A subagent refuses, and goes with its parent.
             let _ = ui.call(acp::CLOSE_SESSION, CloseSessionRequest::new(session.clone())).await;
@@ -174,7 +198,6 @@ impl App {
         for session in std::mem::take(&mut self.others).into_iter().filter_map(|left| left.id) {
             self.close_other(session);
         }
-        self.facts.has_opened = true;
         self.refresh_facts(if is_first { "startup" } else { "session-change" });
         self.spawn(crate::panels::goal::load);
     }

@@ -16,7 +16,7 @@ use crate::panels::{queue, shell};
 use crate::{Outcome, Ui, style};
 
 /// A command as the help and the menu list it, whoever runs it.
-pub(crate) struct Listed {
+pub struct Listed {
     pub names: Vec<String>,
     pub argument: String,
     pub summary: String,
@@ -39,7 +39,7 @@ enum Intent<'a> {
 }
 
 impl App {
-    pub(crate) fn commands(&self) -> Vec<Listed> {
+    pub fn commands(&self) -> Vec<Listed> {
         let local = COMMANDS.iter().map(|it| Listed {
             names: it.names().map(String::from).collect(),
             argument: it.argument.into(),
@@ -134,13 +134,15 @@ impl App {
         self.submit(false);
         let refused = std::mem::replace(&mut self.draft, draft);
         if !refused.is_empty() {
-            self.change_draft(|app| app.draft.restore(&refused.prompt()));
+            self.restore_draft(&refused.prompt());
         }
     }
 
-    /// Runs one of the interface's commands as if it were typed; false if there is none of that name.
-    pub fn run_command(&mut self, name: &str, argument: &str) -> bool {
-        Command::find(name).map(|command| self.run(command, argument)).is_some()
+    /// Runs one of the interface's commands as if it were typed.
+    pub(super) fn run_command(&mut self, name: &str) {
+        if let Some(command) = Command::find(name) {
+            self.run(command, "");
+        }
     }
 
     fn run(&mut self, command: &'static Command, argument: &str) {
@@ -163,9 +165,9 @@ impl App {
         self.spawn(sent);
     }
 
-    pub(crate) fn begin_sending(&mut self, prompt: Vec<ContentBlock>) -> impl AsyncFnOnce(Ui) -> Outcome + use<> {
-        self.prompts_sent += 1;
-        let (number, steers, chat) = (self.prompts_sent, self.chat.is_busy(), self.chat.id.clone());
+    pub fn begin_sending(&mut self, prompt: Vec<ContentBlock>) -> impl AsyncFnOnce(Ui) -> Outcome + use<> {
+        self.counters.prompts += 1;
+        let (number, steers, chat) = (self.counters.prompts, self.chat.is_busy(), self.chat.id.clone());
         self.chat.sending.push(Sending { number, prompt: prompt.clone(), since: Instant::now(), steers });
         async move |ui| {
             let session = match chat {
@@ -177,7 +179,7 @@ impl App {
             ui.with(|app| {
                 app.chat_mut(&session).sending.retain(|sending| sending.number != number);
                 let Err(error) = entered else { return Ok(()) };
-                app.change_draft(|app| app.draft.restore(&prompt));
+                app.restore_draft(&prompt);
                 if error.kind() == ErrorKind::Cancelled { Ok(()) } else { Err(error.message.into()) }
             })
         }

@@ -3,6 +3,8 @@
 //! No row above the caret fills the width unless its text does. A terminal that gets narrower
 //! wraps such a row before it tells us, and the live region could no longer be found exactly.
 
+use mcode_client::Launch;
+
 use super::App;
 use crate::keys::Action;
 use crate::panels::side;
@@ -57,12 +59,20 @@ impl App {
         let look = Look { width: size.width, details: false, cwd: &self.cwd };
         let mut finished = self.chat.transcript.advance(look).into_rows();
         if let Some(id) = self.chat.id.as_ref().filter(|_| self.chat.transcript.has_prompt()) {
-            let engine: String = self.options.launch.engine.iter().map(|line| format!(" --engine {line:?}")).collect();
-            let hint = text::row(format!("  To go on: mcode{engine} --session {id}"), style::DIM);
+            let hint = text::row(format!("  To go on: {}", self.command_line(&["--session", &id.0])), style::DIM);
             finished.push(Row::default());
             finished.extend(text::wrap(&hint, size.width));
         }
         Frame { finished, ..Frame::default() }
+    }
+
+    /// `mcode ARGUMENTS` as it has to be typed to reach this engine and its sessions.
+    pub fn command_line(&self, arguments: &[&str]) -> String {
+        let Launch { engine, profile, config, .. } = &self.options.launch;
+        let config = config.as_ref().map(|file| file.display().to_string());
+        let flags = [("--engine", engine), ("--profile", profile), ("--config", &config)];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value.as_deref()?])).flatten();
+        shlex::try_join(["mcode"].into_iter().chain(flags).chain(arguments.iter().copied())).unwrap_or_default()
     }
 
     fn transcript(&mut self, width: usize, height: usize) -> Frame {
@@ -115,8 +125,7 @@ impl App {
     fn preview(&self, size: Size) -> Frame {
         let mut frame = Frame::default();
         let Some(image) = self.shown_image() else { return frame };
-        let picture = image.preview.get().and_then(|preview| preview.get());
-        if let Some(picture) = picture.filter(|_| size.height >= 2 * graphics::ROWS + 4) {
+        if let Some(picture) = image.preview.get().filter(|_| size.height >= 2 * graphics::ROWS + 4) {
             frame.picture = Some((0, picture.clone()));
             frame.live.resize(graphics::ROWS, Row::default());
         }
@@ -126,7 +135,7 @@ impl App {
 
     fn search_box(&self, size: Size) -> Frame {
         let Some(search) = &self.search else { return Frame::default() };
-        let (typed, (_, column)) = search.editor.view_as(size.width.saturating_sub(2), 1, &|_| None);
+        let (typed, (_, column)) = search.editor.view(size.width.saturating_sub(2), 1, &|_| None);
         let mut live: Vec<_> = typed.into_iter().map(|row| text::prefixed(span("/ ", style::SELECTED), row)).collect();
         let label = if search.missed { text::row("No match", style::WARN) } else { text::row("Search", style::ACCENT) };
         live.extend([rule(&label, size.width), text::row("  ↑ earlier · ↓ later · Esc close", style::DIM)]);

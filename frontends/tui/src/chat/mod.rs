@@ -2,7 +2,6 @@
 
 mod settings;
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use mcode_protocol::ext::queue::QueueItem;
@@ -11,17 +10,17 @@ use mcode_protocol::v2::{
     PlanUpdateContent, SessionConfigOption, SessionId, SessionUpdate, StateUpdate, StopReason,
 };
 
-pub use self::settings::{Setting, Value, mode};
+use self::settings::Setting;
+pub use self::settings::mode;
 use crate::composer::plain_text;
 use crate::format;
-use crate::text::Row;
 use crate::transcript::{Transcript, Voice};
 
 /// A turn that took less is not worth a line about its time.
 const LONG_TURN: Duration = Duration::from_secs(3);
 
 /// A prompt that has left the composer and has not entered the conversation yet.
-pub(crate) struct Sending {
+pub struct Sending {
     pub number: u64,
     pub prompt: Vec<ContentBlock>,
     pub since: Instant,
@@ -30,7 +29,7 @@ pub(crate) struct Sending {
 }
 
 /// A request to the model that will be sent again.
-pub(crate) struct Retry {
+pub struct Retry {
     pub at: Instant,
     /// Such as `attempt 2 of 8`.
     pub attempt: String,
@@ -44,8 +43,6 @@ pub struct Chat {
     pub id: Option<SessionId>,
     pub title: Option<String>,
     pub transcript: Transcript,
-    /// Rows that a feature keeps above the composer, each under a name of its own.
-    pub badges: BTreeMap<&'static str, Row>,
     /// The commands and skills that the engine runs.
     pub commands: Vec<Command>,
     /// The tokens in the context window, and its size.
@@ -57,25 +54,25 @@ pub struct Chat {
     pub subagents: Vec<mcode_protocol::ext::subagent::Subagent>,
     /// How the last turn ended.
     pub last_stop: Option<StopReason>,
-    pub(crate) settings: Vec<Setting>,
+    pub settings: Vec<Setting>,
     /// The mode to go back to from Plan or Full access.
-    pub(crate) usual_mode: String,
-    pub(crate) todos: Vec<PlanEntry>,
-    pub(crate) goal: Option<crate::panels::goal::Shown>,
-    pub(crate) queue: Vec<QueueItem>,
-    pub(crate) queue_paused: bool,
-    pub(crate) sending: Vec<Sending>,
-    pub(crate) retry: Option<Retry>,
+    pub usual_mode: String,
+    pub todos: Vec<PlanEntry>,
+    pub goal: Option<crate::panels::goal::Shown>,
+    pub queue: Vec<QueueItem>,
+    pub queue_paused: bool,
+    pub sending: Vec<Sending>,
+    pub retry: Option<Retry>,
     /// When the user's own command started, while it runs.
-    pub(crate) shell: Option<Instant>,
-    pub(crate) compacting: bool,
-    pub(crate) stopping: bool,
+    pub shell: Option<Instant>,
+    pub compacting: bool,
+    pub stopping: bool,
     turn: Option<Instant>,
     waiting: bool,
 }
 
 impl Chat {
-    pub(crate) fn with_id(id: SessionId) -> Self {
+    pub fn with_id(id: SessionId) -> Self {
         Self { id: Some(id), ..Self::default() }
     }
 
@@ -90,16 +87,21 @@ impl Chat {
         self.busy_since().is_some()
     }
 
+    /// Whether closing the session would stop anything.
+    pub fn has_work(&self) -> bool {
+        self.is_busy() || self.background > 0
+    }
+
     /// Whether the turn waits for the user.
     pub fn is_waiting(&self) -> bool {
         self.waiting
     }
 
-    pub(crate) fn is_in_turn(&self) -> bool {
+    pub fn is_in_turn(&self) -> bool {
         self.turn.is_some()
     }
 
-    pub(crate) fn busy_since(&self) -> Option<Instant> {
+    pub fn busy_since(&self) -> Option<Instant> {
         self.turn.or(self.shell).or(self.sending.first().map(|sending| sending.since))
     }
 
@@ -108,7 +110,7 @@ impl Chat {
         self.commands = commands.into_iter().filter_map(known).collect();
     }
 
-    pub(crate) fn apply(&mut self, update: SessionUpdate) {
+    pub fn apply(&mut self, update: SessionUpdate) {
         let text = |content: Option<Vec<ContentBlock>>| plain_text(&content.unwrap_or_default());
         let transcript = &mut self.transcript;
         match update {
@@ -168,7 +170,7 @@ impl Chat {
         self.turn.get_or_insert_with(Instant::now);
     }
 
-    pub(crate) fn end_turn(&mut self, stop: Option<StopReason>) {
+    pub fn end_turn(&mut self, stop: Option<StopReason>) {
         let took = self.turn.take().map(|start| start.elapsed()).unwrap_or_default();
         (self.retry, self.compacting, self.stopping, self.waiting) = (None, false, false, false);
         let transcript = &mut self.transcript;

@@ -19,7 +19,6 @@ pub mod mode {
 #[derive(Clone)]
 pub struct Setting {
     pub id: String,
-    pub name: String,
     /// The id of one of `values`.
     pub current: String,
     pub values: Vec<Value>,
@@ -46,12 +45,7 @@ impl Setting {
             description: it.description.unwrap_or_default(),
         };
         let values = options.into_iter().map(value).collect();
-        Some(Self {
-            id: option.config_id.to_string(),
-            name: option.name,
-            current: select.current_value.to_string(),
-            values,
-        })
+        Some(Self { id: option.config_id.to_string(), current: select.current_value.to_string(), values })
     }
 }
 
@@ -78,7 +72,7 @@ impl Chat {
     }
 
     /// Changes only what is shown, ahead of the engine's word.
-    pub(crate) fn show_mode(&mut self, value: &str) {
+    pub fn show_mode(&mut self, value: &str) {
         if let Some(setting) = self.settings.iter_mut().find(|setting| setting.id == mode::ID) {
             setting.current = value.to_owned();
         }

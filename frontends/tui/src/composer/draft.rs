@@ -50,7 +50,7 @@ impl Draft {
         self.editor.insert(&tag);
     }
 
-    pub(crate) fn attach(&mut self, image: Image) {
+    pub fn attach(&mut self, image: Image) {
         let tag = self.add_image(image);
         self.editor.insert(&tag);
     }
@@ -67,7 +67,7 @@ impl Draft {
     }
 
     /// Replaces the text with an edited [`Draft::text`]; images stay where their tags are.
-    pub(crate) fn rewrite(&mut self, text: &str) {
+    pub fn rewrite(&mut self, text: &str) {
         let tags = self.editor.text().chars().filter(|c| matches!(self.attachment(*c), Some(Attachment::Image { .. })));
         let text = tags
             .enumerate()
@@ -97,21 +97,21 @@ impl Draft {
         std::iter::once(self.text().trim_end().into()).chain(images).collect()
     }
 
-    pub(crate) fn images(&self) -> impl Iterator<Item = &Rc<Image>> {
+    pub fn images(&self) -> impl Iterator<Item = &Rc<Image>> {
         self.editor.text().chars().filter_map(|c| self.image(c))
     }
 
     /// The image whose tag the caret touches.
-    pub(crate) fn image_at_caret(&self) -> Option<&Rc<Image>> {
+    pub fn image_at_caret(&self) -> Option<&Rc<Image>> {
         let (before, after) = self.editor.text().split_at(self.editor.caret());
         before.chars().next_back().into_iter().chain(after.chars().next()).find_map(|c| self.image(c))
     }
 
-    pub(crate) fn view(&self, width: usize, height: usize) -> (Vec<Row>, (usize, usize)) {
-        self.editor.view_as(width, height, &|grapheme| tag(&self.attachments, grapheme))
+    pub fn view(&self, width: usize, height: usize) -> (Vec<Row>, (usize, usize)) {
+        self.editor.view(width, height, &|grapheme| tag(&self.attachments, grapheme))
     }
 
-    pub(crate) fn move_rows(&mut self, step: isize, width: usize) -> bool {
+    pub fn move_rows(&mut self, step: isize, width: usize) -> bool {
         self.editor.move_rows(step, width, &|grapheme| tag(&self.attachments, grapheme))
     }
 

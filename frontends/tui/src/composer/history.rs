@@ -2,7 +2,6 @@
 //!
 //! These are a convenience, so a disk that refuses them is not worth an interruption.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -30,12 +29,8 @@ struct Browsing {
 }
 
 impl History {
-    /// Each workspace has a draft of its own.
-    pub fn new(directory: &Path, cwd: &Path) -> Self {
-        let mut hasher = DefaultHasher::new();
-        cwd.hash(&mut hasher);
-        let draft_file = directory.join(format!("draft-{:016x}.json", hasher.finish()));
-        Self { file: directory.join("history.jsonl"), draft_file, entries: None, browsing: None }
+    pub fn new(file: PathBuf, draft_file: PathBuf) -> Self {
+        Self { file, draft_file, entries: None, browsing: None }
     }
 
     /// The latest first, each once.
@@ -52,7 +47,7 @@ impl History {
             entries.retain(|entry| entry != text);
             entries.insert(0, text.to_owned());
         }
-        let _ = platform::open_private(&self.file, true).and_then(|mut file| file.write_all(line(text).as_bytes()));
+        let _ = platform::append_privately(&self.file).and_then(|mut file| file.write_all(line(text).as_bytes()));
     }
 
     /// The entry before or after the one in `draft`. A draft that this replaces becomes an entry itself.
@@ -76,8 +71,9 @@ impl History {
 
     pub fn save_draft(&self, draft: Option<&[ContentBlock]>) {
         let _ = match draft {
-            Some(draft) => platform::open_private(&self.draft_file, false)
-                .and_then(|mut file| file.write_all(&serde_json::to_vec(draft)?)),
+            Some(draft) => {
+                platform::replace_privately(&self.draft_file, &serde_json::to_vec(draft).unwrap_or_default())
+            }
             None => std::fs::remove_file(&self.draft_file),
         };
     }
@@ -91,7 +87,7 @@ fn load(file: &Path) -> Vec<String> {
     let entries: Vec<String> = entries.filter(|entry| seen.insert(entry.clone())).take(MAX_ENTRIES).collect();
     if lines.len() > 2 * MAX_ENTRIES {
         let kept: String = entries.iter().rev().map(|entry| line(entry)).collect();
-        let _ = platform::open_private(file, false).and_then(|mut file| file.write_all(kept.as_bytes()));
+        let _ = platform::replace_privately(file, kept.as_bytes());
     }
     entries
 }

@@ -1,6 +1,6 @@
 //! Images on their way into a prompt: from a pasted path or from the clipboard.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,8 +22,9 @@ pub struct Image {
     name: String,
     format: ImageFormat,
     size: (u32, u32),
-    /// Set once a preview has been asked for, and filled once it is ready.
-    pub preview: OnceCell<OnceCell<Arc<Picture>>>,
+    /// The preview is made once, when the caret first touches the image.
+    pub wants_preview: Cell<bool>,
+    pub preview: OnceCell<Arc<Picture>>,
 }
 
 impl Image {
@@ -31,7 +32,14 @@ impl Image {
         let unreadable = |error| format!("{name} is no image that can be sent: {error}");
         let format = image::guess_format(&bytes).map_err(unreadable)?;
         let size = ImageReader::with_format(Cursor::new(&bytes), format).into_dimensions().map_err(unreadable)?;
-        Ok(Self { bytes: bytes.into(), name: name.to_owned(), format, size, preview: OnceCell::new() })
+        Ok(Self {
+            bytes: bytes.into(),
+            name: name.to_owned(),
+            format,
+            size,
+            wants_preview: Cell::new(false),
+            preview: OnceCell::new(),
+        })
     }
 
     pub fn read(path: &Path) -> Result<Self, String> {

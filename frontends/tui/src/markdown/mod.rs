@@ -39,6 +39,12 @@ pub fn render(source: &str, width: usize) -> Rendered {
     Progress::default().advance(source, true, width)
 }
 
+/// The first line of a document, without its markup.
+pub fn opening_words(source: &str) -> Option<String> {
+    let blocks = blocks::parse(&text::first_line(source), true, false, usize::MAX);
+    Some(blocks.first()?.lines.first()?.body.to_string())
+}
+
 impl Progress {
     /// Renders what has not been handed out, and moves past the rows that are settled.
     pub fn advance(&mut self, source: &str, complete: bool, width: usize) -> Rendered {

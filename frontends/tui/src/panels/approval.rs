@@ -17,21 +17,48 @@ use crate::{Ui, style};
 
 const DETACH: &str = "Detach, and answer later";
 
+pub fn is_plan(request: &RequestPermissionRequest) -> bool {
+    subject(request).kind == ToolKind::SwitchMode
+}
+
 /// Esc refuses and stops the turn, so that the user can say what to do instead.
 pub async fn ask(ui: &Ui, request: RequestPermissionRequest) -> RequestPermissionResponse {
+    let menu = ui.open(menu(&request, ui.with(|app| app.cwd.clone())));
+    while let Some(answer) = menu.next().await {
+        if let Some(option) = answer.chosen.first().and_then(|index| request.options.get(*index)) {
+            let selected = RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()));
+            let decision = DecisionMeta { guidance: Some(answer.text).filter(|text| !text.is_empty()) };
+            return RequestPermissionResponse::new(selected).meta(meta::of(&decision));
+        }
+        // The question stays unanswered, for whoever attaches.
+        if let Err(failure) = super::leaving::detach(ui.clone(), String::new()).await {
+            ui.report(failure);
+        }
+    }
+    ui.with(|app| app.interrupt());
+    RequestPermissionResponse::new(RequestPermissionOutcome::Cancelled(CancelledPermissionOutcome::new()))
+}
+
+fn subject(request: &RequestPermissionRequest) -> Tool {
     let mut tool = Tool::new(String::new());
-    match request.subject {
+    match request.subject.clone() {
         Some(RequestPermissionSubject::ToolCall(subject)) => tool.apply(subject.tool_call),
         Some(RequestPermissionSubject::Command(subject)) => {
             (tool.kind, tool.title) = (ToolKind::Execute, subject.command)
         }
         _ => tool.title.clone_from(&request.title),
     }
-    let is_plan = tool.kind == ToolKind::SwitchMode;
+    tool
+}
+
+fn menu(request: &RequestPermissionRequest, cwd: PathBuf) -> Menu {
+    let tool = subject(request);
+    let tone = if tool.kind == ToolKind::SwitchMode { style::SPECIAL } else { style::WARN };
     let title = match tool.kind {
         ToolKind::Execute => "Run this command?",
         ToolKind::SwitchMode => &request.title,
         _ if !tool.patch.is_empty() => "Make this change?",
+        _ if tool.name == "task" => "Start this subagent?",
         _ => "Allow this?",
     };
     let choice = |option: &PermissionOption| match option.kind {
@@ -40,22 +67,10 @@ pub async fn ask(ui: &Ui, request: RequestPermissionRequest) -> RequestPermissio
         }
         _ => Choice::new(&option.name),
     };
-    let body = body(tool, ui.with(|app| app.cwd.clone()));
-    let menu = Menu::new(title, body, request.options.iter().map(choice).chain([Choice::new(DETACH)]))
-        .footnote(&request.description.unwrap_or_default())
-        .tone(if is_plan { style::SPECIAL } else { style::WARN })
-        .escape("stop");
-    let answer = ui.ask(menu).await.unwrap_or_default();
-    if answer.chosen == [request.options.len()] && super::session::detach(ui.clone(), String::new()).await.is_ok() {
-        return std::future::pending().await;
-    }
-    let Some(option) = answer.chosen.first().and_then(|index| request.options.get(*index)) else {
-        ui.with(|app| app.interrupt());
-        return RequestPermissionResponse::new(RequestPermissionOutcome::Cancelled(CancelledPermissionOutcome::new()));
-    };
-    let selected = SelectedPermissionOutcome::new(option.option_id.clone());
-    let decision = DecisionMeta { guidance: Some(answer.text).filter(|text| !text.is_empty()) };
-    RequestPermissionResponse::new(RequestPermissionOutcome::Selected(selected)).meta(meta::of(&decision))
+    Menu::new(title, body(tool, cwd), request.options.iter().map(choice).chain([Choice::new(DETACH)]))
+        .footnote(request.description.as_deref().unwrap_or_default())
+        .tone(tone)
+        .escape("stop")
 }
 
 fn body(tool: Tool, cwd: PathBuf) -> Body {

@@ -1,13 +1,13 @@
 //! `/diff`: what is changed in the working tree.
 
-use mcode_protocol::ext::{InSession, files};
+use mcode_protocol::ext::files;
 
 use crate::diff::Patch;
 use crate::widgets::{Body, Page};
 use crate::{Outcome, Ui};
 
 pub async fn show(ui: Ui, _: String) -> Outcome {
-    let diff = ui.call(files::DIFF, InSession { session_id: ui.session().await }).await?;
+    let diff = ui.call(files::DIFF, ui.in_session().await).await?;
     if diff.patch.is_empty() {
         ui.note("The working tree has no changes.");
         return Ok(());

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use mcode_client::redact;
 use mcode_protocol::Empty;
-use mcode_protocol::ext::{InSession, doctor, session};
+use mcode_protocol::ext::{doctor, session};
 
 use super::doctor::check_terminal;
 use crate::{Outcome, Ui, format};
@@ -13,7 +13,7 @@ pub async fn write(ui: Ui, complaint: String) -> Outcome {
     let Some(checkup) = ui.busy("Checking the setup…", ui.call(doctor::RUN, Empty {})).await else { return Ok(()) };
     let checks = checkup?.checks.into_iter().chain([check_terminal()]);
     let checks: String = checks.map(|it| format!("- {} {}: {}\n", it.health.mark(), it.subject, it.finding)).collect();
-    let status = ui.call(session::STATUS, InSession { session_id: ui.session().await }).await?;
+    let status = ui.call(session::STATUS, ui.in_session().await).await?;
     let model = status.model.map_or("no model".to_owned(), |it| format!("{}/{} ({})", it.provider, it.id, it.format));
     let log: String = ui.call(doctor::LOG, Empty {}).await?.text.lines().map(|line| format!("    {line}\n")).collect();
     let report = format!(

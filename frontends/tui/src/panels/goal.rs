@@ -10,7 +10,7 @@ use crate::text::{self, Row, span};
 use crate::{Outcome, Ui, format, style};
 
 /// A session's goal, and when the engine said so.
-pub(crate) struct Shown(Goal, Instant);
+pub struct Shown(Goal, Instant);
 
 /// The engine would answer the same words only once the turn had ended, and a goal's turn may last for hours.
 pub async fn command(ui: Ui, argument: String) -> Outcome {
@@ -33,25 +33,25 @@ pub async fn command(ui: Ui, argument: String) -> Outcome {
 }
 
 async fn current(ui: &Ui) -> Outcome<Goal> {
-    let goal = ui.call(goal::GET, InSession { session_id: ui.session().await }).await?.goal;
+    let goal = ui.call(goal::GET, ui.in_session().await).await?.goal;
     Ok(goal.ok_or("There is no goal. /goal OBJECTIVE [budget=50K] sets one.")?)
 }
 
 /// For a session that has just been opened. Changes come as news.
-pub(crate) async fn load(ui: Ui) -> Outcome {
-    if let Ok(goal) = ui.call(goal::GET, InSession { session_id: ui.session().await }).await {
+pub async fn load(ui: Ui) -> Outcome {
+    if let Ok(goal) = ui.call(goal::GET, ui.in_session().await).await {
         ui.with(|app| on_update(app, goal));
     }
     Ok(())
 }
 
-pub(crate) fn on_update(app: &mut App, update: SessionGoal) {
+pub fn on_update(app: &mut App, update: SessionGoal) {
     app.chat_mut(&update.session_id).goal = update.goal.map(|goal| Shown(goal, Instant::now()));
 }
 
 impl Shown {
     /// A goal that is met has its line in the transcript instead.
-    pub(crate) fn row(&self) -> Option<Row> {
+    pub fn row(&self) -> Option<Row> {
         let Self(goal, told) = self;
         let (color, since_told) = match goal.status {
             GoalStatus::Met => return None,

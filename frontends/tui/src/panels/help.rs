@@ -1,5 +1,6 @@
-//! `/help` and `/hotkeys`, made from the tables that the commands and keys themselves come from.
+//! `/help`, made from the tables that the commands and keys themselves come from.
 
+use crate::keys::Action;
 use crate::text::{self, Row};
 use crate::widgets::Body;
 use crate::{Outcome, Ui, style};
@@ -21,19 +22,12 @@ pub async fn help(ui: Ui, _: String) -> Outcome {
         [
             ("In a prompt", PREFIXES.map(owned).into()),
             ("Commands", app.commands().into_iter().map(usage).collect()),
-            ("Keys", app.keymap.describe().map(|(keys, summary, _)| owned((&keys, summary))).collect()),
+            ("Keys", Action::ALL.iter().map(|action| owned((&app.keymap.labels(*action), action.summary()))).collect()),
         ]
     });
     let section = |(name, entries): &(&'static str, Vec<_>), width| {
         [Row::default(), text::row(*name, style::SELECTED)].into_iter().chain(text::table(entries, width))
     };
     ui.show("Help", Body::drawn(move |width| sections.iter().flat_map(|it| section(it, width)).collect())).await;
-    Ok(())
-}
-
-pub async fn hotkeys(ui: Ui, _: String) -> Outcome {
-    let keys =
-        ui.with(|app| app.keymap.describe().map(|(keys, summary, id)| (id, format!("{keys} · {summary}"))).collect());
-    ui.show("Keys, by their ids in tui/keybindings.json", Body::table(keys)).await;
     Ok(())
 }

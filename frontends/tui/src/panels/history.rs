@@ -1,11 +1,11 @@
 //! `/history`, `/rewind`, `/fork` and `/edit`: going back to an earlier prompt.
 
-use mcode_protocol::ext::InSession;
+use mcode_protocol::acp;
 use mcode_protocol::ext::history::{self, OnConflict, PastPrompt, Rewind, RewindReport, RewindScope, RewoundFile};
 use mcode_protocol::ext::session::OpenMeta;
-use mcode_protocol::v2::{ContentBlock, EmbeddedResourceResource, ForkSessionRequest};
-use mcode_protocol::{acp, meta};
+use mcode_protocol::v2::{ContentBlock, EmbeddedResourceResource};
 
+use super::leaving;
 use crate::composer::plain_text;
 use crate::text::{self, Row};
 use crate::widgets::{Choice, Item, List, Menu, Picked};
@@ -40,12 +40,12 @@ pub async fn rewind(ui: Ui, argument: String) -> Outcome {
 }
 
 pub async fn fork(ui: Ui, _: String) -> Outcome {
-    let history = ui.call(history::LIST, InSession { session_id: ui.session().await }).await?;
+    let history = ui.call(history::LIST, ui.in_session().await).await?;
     let now = Item::new("Now", Place::Now).detail("keep the whole conversation");
     let items = [now].into_iter().chain(history.prompts.iter().rev().map(item));
     match ui.pick(List::new("Fork from now, or from before a prompt", items).enter("fork")).await {
         Some(Place::Before(entry)) => {
-            let preview = call(&ui, Some(entry), RewindScope::Conversation, None).await?;
+            let preview = preview(&ui, Some(entry), RewindScope::Conversation).await?;
             fork_before(&ui, Some(entry), &preview.prompt).await
         }
         Some(_) => fork_before(&ui, None, &[]).await,
@@ -54,7 +54,7 @@ pub async fn fork(ui: Ui, _: String) -> Outcome {
 }
 
 pub async fn edit(ui: Ui, _: String) -> Outcome {
-    let history = ui.call(history::LIST, InSession { session_id: ui.session().await }).await?;
+    let history = ui.call(history::LIST, ui.in_session().await).await?;
     let last = history.prompts.last().ok_or("There is no message to edit yet")?;
     match last.changed_files {
         0 => go_back(&ui, Some(last.entry), RewindScope::Conversation, 0).await.map(drop),
@@ -63,7 +63,7 @@ pub async fn edit(ui: Ui, _: String) -> Outcome {
 }
 
 async fn choose(ui: &Ui, title: &str) -> Outcome {
-    let history = ui.call(history::LIST, InSession { session_id: ui.session().await }).await?;
+    let history = ui.call(history::LIST, ui.in_session().await).await?;
     let undoing = history.can_undo_rewind.then(|| Item::new("Undo the last rewind", Place::BeforeLastRewind));
     let items = history.prompts.iter().rev().map(item).chain(undoing);
     let list = ui.open(List::new(title, items).enter("preview").when_empty("No message yet"));
@@ -91,7 +91,7 @@ fn item(prompt: &PastPrompt) -> Item<Place> {
 
 /// Previews going back to before a prompt, and does what the user then chooses. Returns whether they chose anything.
 async fn offer(ui: &Ui, entry: i64) -> Outcome<bool> {
-    let preview = call(ui, Some(entry), RewindScope::Both, None).await?;
+    let preview = preview(ui, Some(entry), RewindScope::Both).await?;
     let mut body = text::rows(&plain_text(&preview.prompt), style::PLAIN);
     if body.len() > MAX_PROMPT_ROWS {
         body.splice(MAX_PROMPT_ROWS - 1.., [text::row("…", style::DIM)]);
@@ -116,8 +116,7 @@ async fn offer(ui: &Ui, entry: i64) -> Outcome<bool> {
     steps.insert(usize::from(restores_files), (Step::Rewind(RewindScope::Conversation), conversation));
     steps.push((Step::Fork, Choice::new("Fork a new session from here").detail("this one and the files stay")));
     let (steps, choices): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
-    let answer = ui.ask(Menu::new("Go back to before this message?", body, choices)).await;
-    match answer.and_then(|answer| steps.get(*answer.chosen.first()?).copied()) {
+    match ui.choose(Menu::new("Go back to before this message?", body, choices)).await.map(|index| steps[index]) {
         Some(Step::Rewind(RewindScope::Conversation)) => go_back(ui, Some(entry), RewindScope::Conversation, 0).await,
         Some(Step::Rewind(scope)) => go_back(ui, Some(entry), scope, preview.conflicts()).await,
         Some(Step::Fork) => fork_before(ui, Some(entry), &preview.prompt).await.map(|()| true),
@@ -126,7 +125,7 @@ async fn offer(ui: &Ui, entry: i64) -> Outcome<bool> {
 }
 
 async fn undo(ui: &Ui) -> Outcome<bool> {
-    let preview = call(ui, None, RewindScope::Undo, None).await?;
+    let preview = preview(ui, None, RewindScope::Undo).await?;
     let mut body = file_rows(&preview);
     if preview.dropped_prompts > 0 {
         body.push(text::row(
@@ -146,7 +145,9 @@ async fn go_back(ui: &Ui, entry: Option<i64>, scope: RewindScope, conflicts: usi
     // The transcript is reloaded here, and not on the engine's word, so that what is said next comes after it.
     ui.with(|app| app.rewinding = true);
     let done = async {
-        let report = call(ui, entry, scope, Some(on_conflict)).await?;
+        let rewind =
+            Rewind { session_id: ui.session().await, to: entry, scope, preview: false, conflicts: on_conflict };
+        let report = ui.call(history::REWIND, rewind).await?;
         ui.open_session(Opening::Session(ui.session().await)).await.map(|()| report)
     };
     let report = done.await;
@@ -184,36 +185,27 @@ async fn decide(ui: &Ui, conflicts: usize) -> Option<OnConflict> {
         Choice::new("Keep those edits").detail("restore the other files"),
         Choice::new("Overwrite them").detail("/rewind undo brings them back"),
     ];
-    let answer = ui.ask(Menu::new(title, "", choices).tone(style::WARN)).await?;
-    Some(if answer.chosen == [0] { OnConflict::Keep } else { OnConflict::Overwrite })
+    Some([OnConflict::Keep, OnConflict::Overwrite][ui.choose(Menu::new(title, "", choices).tone(style::WARN)).await?])
 }
 
 async fn fork_before(ui: &Ui, before: Option<i64>, prompt: &[ContentBlock]) -> Outcome {
-    let (source, (cwd, is_busy)) = (ui.session().await, ui.with(|app| (app.cwd.clone(), app.chat.is_busy())));
-    if is_busy {
+    let source = ui.session().await;
+    if ui.with(|app| app.chat.is_busy()) {
         return Err("Stop the turn before you fork".into());
+    } else if !leaving::is_allowed(ui).await {
+        return Ok(());
     }
-    let open = ui.with(|app| OpenMeta {
-        before,
-        model: None,
-        effort: None,
-        mode: None,
-        lightweight: false,
-        ..app.options.open.clone()
-    });
-    let fork = ui.call(acp::FORK_SESSION, ForkSessionRequest::new(source, cwd).meta(meta::of(&open))).await?;
+    let request = ui.with(|app| app.fork_request(source, &OpenMeta { before, ..app.reopening() }));
+    let fork = ui.call(acp::FORK_SESSION, request).await?;
     ui.open_session(Opening::Session(fork.session_id)).await?;
     ui.note("This is a fork. The session that it came from is in /sessions, and the two share the files.");
     restore_draft(ui, prompt);
     Ok(())
 }
 
-/// Without a rule for conflicts, it is a preview.
-async fn call(ui: &Ui, to: Option<i64>, scope: RewindScope, conflicts: Option<OnConflict>) -> Outcome<RewindReport> {
-    let (session_id, preview) = (ui.session().await, conflicts.is_none());
-    Ok(ui
-        .call(history::REWIND, Rewind { session_id, to, scope, preview, conflicts: conflicts.unwrap_or_default() })
-        .await?)
+async fn preview(ui: &Ui, to: Option<i64>, scope: RewindScope) -> Outcome<RewindReport> {
+    let rewind = Rewind { session_id: ui.session().await, to, scope, preview: true, conflicts: OnConflict::Refuse };
+    Ok(ui.call(history::REWIND, rewind).await?)
 }
 
 fn file_rows(report: &RewindReport) -> Vec<Row> {
@@ -254,5 +246,5 @@ fn restore_draft(ui: &Ui, prompt: &[ContentBlock]) {
         other => Some(other.clone()),
     };
     let blocks: Vec<_> = prompt.iter().filter_map(as_typed).collect();
-    ui.with(|app| app.change_draft(|app| app.draft.restore(&blocks)));
+    ui.with(|app| app.restore_draft(&blocks));
 }

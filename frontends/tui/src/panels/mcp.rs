@@ -19,11 +19,14 @@ enum Step {
     SignOut,
 }
 
-pub async fn browse(ui: Ui, _: String) -> Outcome {
+pub async fn browse(ui: Ui, filter: String) -> Outcome {
     let place = McpPlace::SessionId(ui.session().await);
     let request = McpList { place: place.clone(), check: false };
     let problems = ui.call(LIST, request.clone()).await?.problems.join("\n");
-    let list = List::new("MCP servers", []).when_empty("There are none. `mcode mcp add` adds one").enter("details");
+    let list = List::new("MCP servers", [])
+        .searching(&filter)
+        .when_empty("There are none. `mcode mcp add` adds one")
+        .enter("details");
     let list = ui.open(if problems.is_empty() { list } else { list.intro(problems) });
     loop {
         let McpServers { cwd, servers, .. } = ui.call(LIST, request.clone()).await?;
@@ -45,7 +48,7 @@ async fn manage(ui: &Ui, place: &McpPlace, cwd: &Path, server: McpServerInfo) ->
     // Going back comes first, so that a second Enter approves nothing.
     let choices = ["Back"].into_iter().chain(steps.iter().map(|(label, _)| *label)).map(Choice::new);
     let menu = Menu::new(format!("{}: {}", server.name, server.summary()), details(&server), choices);
-    let chosen = ui.ask(menu).await.and_then(|answer| steps.get(answer.chosen.first()?.checked_sub(1)?));
+    let chosen = ui.choose(menu).await.and_then(|index| steps.get(index.checked_sub(1)?));
     let named = McpNamed { place: place.clone(), name: server.name };
     match chosen.map(|(_, step)| *step) {
         Some(Step::Restart) => _ = ui.call(RESTART, named).await?,

@@ -4,8 +4,8 @@ use mcode_protocol::acp;
 use mcode_protocol::v2::SetSessionConfigOptionRequest;
 
 use crate::app::App;
-use crate::chat::{Setting, mode};
-use crate::widgets::{Item, List};
+use crate::chat::mode;
+use crate::widgets::Body;
 use crate::{Outcome, Ui};
 
 /// Changes a setting of the session in view, and nothing in `config.yaml`.
@@ -17,32 +17,24 @@ pub async fn set(ui: &Ui, id: &str, value: &str) -> Outcome {
     Ok(())
 }
 
-/// Sets `id` to the value that `typed` names, or else to the one that the user picks. False if none was.
-pub async fn choose(ui: &Ui, id: &str, typed: &str) -> Outcome<bool> {
+/// Sets the mode that `typed` names, by its id or its name. The engine's refusal lists the modes.
+pub async fn set_mode(ui: &Ui, typed: &str) -> Outcome {
     ui.session().await;
-    let setting = ui.with(|app| app.chat.setting(id).cloned());
-    let Setting { name, current, values, .. } = setting.ok_or(format!("This session has no {id} to choose"))?;
-    let chosen = if typed.is_empty() {
-        let items = values
-            .into_iter()
-            .map(|it| Item::new(it.name, it.id.clone()).detail(it.description).current(it.id == current));
-        ui.pick(List::new(name, items)).await
-    } else {
-        let named =
-            values.into_iter().find(|it| [&it.id, &it.name].iter().any(|name| name.eq_ignore_ascii_case(typed)));
-        Some(named.map_or_else(|| typed.to_owned(), |value| value.id))
-    };
-    let Some(value) = chosen else { return Ok(false) };
-    set(ui, id, &value).await.map(|()| true)
+    let values = ui.with(|app| app.chat.setting(mode::ID).map(|setting| setting.values.clone())).unwrap_or_default();
+    let named = values.iter().find(|it| [&it.id, &it.name].iter().any(|name| name.eq_ignore_ascii_case(typed)));
+    set(ui, mode::ID, named.map_or(typed, |value| &value.id)).await
 }
 
 pub async fn plan(ui: Ui, prompt: String) -> Outcome {
     ui.session().await;
-    // MiniMax Code's users type these, and mean no task by them.
-    if ["status", "view"].contains(&prompt.as_str()) {
-        let is_on = ui.with(|app| app.chat.mode() == mode::PLAN);
-        ui.note(if is_on { "Plan mode is on." } else { "Plan mode is off." });
-        return Ok(());
+    match prompt.as_str() {
+        "view" => return view_plan(&ui).await,
+        "status" => {
+            let is_on = ui.with(|app| app.chat.mode() == mode::PLAN);
+            ui.note(if is_on { "Plan mode is on." } else { "Plan mode is off." });
+            return Ok(());
+        }
+        _ => {}
     }
     let wanted = ui.with(|app| match prompt.as_str() {
         "" | "off" if app.chat.mode() == mode::PLAN => app.chat.usual_mode.clone(),
@@ -53,6 +45,12 @@ pub async fn plan(ui: Ui, prompt: String) -> Outcome {
     if !["", "on", "off"].contains(&prompt.as_str()) {
         ui.with(|app| app.send(vec![prompt.into()]));
     }
+    Ok(())
+}
+
+async fn view_plan(ui: &Ui) -> Outcome {
+    let plan = ui.with(|app| app.chat.transcript.last_plan().map(Body::markdown));
+    ui.show("Plan", plan.ok_or("The model has presented no plan in this session")?).await;
     Ok(())
 }
 

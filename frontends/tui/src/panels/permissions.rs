@@ -16,7 +16,7 @@ enum Row {
 
 pub async fn manage(ui: Ui, typed: String) -> Outcome {
     if !["", "status"].contains(&typed.as_str()) {
-        return options::choose(&ui, mode::ID, &typed).await.map(drop);
+        return options::set_mode(&ui, &typed).await;
     }
     let session_id = ui.session().await;
     let Rules { mut rules, sandbox_gap } = ui.call(RULES, InSession { session_id: session_id.clone() }).await?;
@@ -92,8 +92,7 @@ async fn decide(ui: &Ui, items: Vec<TrustItem>, approved: bool) -> Outcome {
     };
     let body = items.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
     let menu = Menu::new(title, body, choices.map(Choice::new)).tone(style::WARN);
-    let answer = ui.ask(menu.footnote("These act with your rights, outside the sandbox.")).await;
-    if answer.is_some_and(|answer| answer.chosen == [1]) {
+    if ui.choose(menu.footnote("These act with your rights, outside the sandbox.")).await == Some(1) {
         let ids = items.into_iter().map(|item| item.id).collect();
         ui.call(SET_TRUST, SetTrust { cwd: ui.with(|app| app.cwd.clone()), ids, approved }).await?;
         ui.note(done);

@@ -4,7 +4,7 @@ use mcode_protocol::ext::plugins::*;
 use mcode_protocol::ext::session::CommandMeta;
 use mcode_protocol::{Empty, meta};
 
-use crate::widgets::{Field, Form, Item, List, Picked};
+use crate::widgets::{Field, Item, List, Picked};
 use crate::{Failure, Outcome, Ui};
 
 #[derive(Clone)]
@@ -13,20 +13,20 @@ enum Row {
     Marketplace(Marketplace),
 }
 
-pub async fn skills(ui: Ui, _: String) -> Outcome {
+pub async fn skills(ui: Ui, filter: String) -> Outcome {
     ui.session().await;
     let mut skills = ui.with(|app| app.chat.commands.clone());
     skills.retain(|command| meta::read(command.meta.as_ref()).is_ok_and(|it: CommandMeta| it.skill));
     let items = skills.into_iter().map(|it| Item::new(format!("/{}", it.name), it.name).detail(it.description));
-    let list = List::new("Skills and commands", items).enter("use");
+    let list = List::new("Skills and commands", items).enter("use").searching(&filter);
     if let Some(name) = ui.pick(list.when_empty("None here. Add ~/.minimax/skills/NAME/SKILL.md, then /reload")).await {
         ui.with(|app| app.change_draft(|app| app.draft.paste(&format!("/{name} "))));
     }
     Ok(())
 }
 
-pub async fn manage(ui: Ui, _: String) -> Outcome {
-    let list = List::new("Plugins", []).when_empty("No plugins or marketplaces yet").enter("open");
+pub async fn manage(ui: Ui, filter: String) -> Outcome {
+    let list = List::new("Plugins", []).when_empty("No plugins or marketplaces yet").enter("open").searching(&filter);
     let list = ui.open(
         list.key("a", "add").key("m", "add marketplace").key("e", "on/off").key("u", "update").key("d", "remove"),
     );
@@ -49,7 +49,7 @@ pub async fn manage(ui: Ui, _: String) -> Outcome {
             None => return Ok(()),
             Some(Picked::Item(row)) => act(&ui, "enter", Some(row)).await,
             Some(Picked::Key(key, row)) => act(&ui, key, row).await,
-            Some(Picked::Query(_)) => Ok(()),
+            Some(Picked::Query) => Ok(()),
         };
         if let Err(Failure(message)) = done {
             ui.show("That did not work", message).await;
@@ -62,7 +62,7 @@ async fn act(ui: &Ui, key: &str, row: Option<Row>) -> Outcome {
         ("a" | "m", _) => {
             let title = if key == "a" { "Add a plugin" } else { "Add a marketplace" };
             let field = Field::text("From").placeholder("a folder, a git URL or owner/repository");
-            match ui.ask(Form::new(title, [field])).await.and_then(|values| values.into_iter().next()) {
+            match ui.input(title, field).await {
                 Some(source) if key == "a" => install(ui, source).await?,
                 Some(source) => add_marketplace(ui, source).await?,
                 None => {}

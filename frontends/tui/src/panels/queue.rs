@@ -1,6 +1,5 @@
 //! The engine's queue: adding to it, `/queue`, and sending while it is paused.
 
-use mcode_protocol::ext::InSession;
 use mcode_protocol::ext::queue::{self, QueueItem};
 use mcode_protocol::ext::session::Delivery;
 use mcode_protocol::v2::{ContentBlock, MessageId};
@@ -63,8 +62,7 @@ pub async fn send_past_pause(ui: Ui, prompt: Vec<ContentBlock>) -> Outcome {
     let queued = ui.with(|app| app.chat.queue.clone());
     let title = format!("The queue is paused, with {}", format::plural(queued.len(), "message"));
     let choices = ["Send this, then continue the queue", "Clear the queue, and send this", "Keep my draft"];
-    let answer = ui.ask(Menu::new(title, "", choices.map(Choice::new))).await.unwrap_or_default();
-    match answer.chosen.first() {
+    match ui.choose(Menu::new(title, "", choices.map(Choice::new))).await {
         Some(0) => {}
         Some(1) => {
             for item in queued {
@@ -81,7 +79,7 @@ pub async fn send_past_pause(ui: Ui, prompt: Vec<ContentBlock>) -> Outcome {
 }
 
 async fn go_on(ui: &Ui) -> Outcome {
-    ui.call(queue::CONTINUE, InSession { session_id: ui.session().await }).await?;
+    ui.call(queue::CONTINUE, ui.in_session().await).await?;
     Ok(())
 }
 
@@ -90,5 +88,5 @@ async fn remove(ui: &Ui, id: MessageId) -> Outcome<QueueItem> {
 }
 
 fn restore(ui: &Ui, prompt: &[ContentBlock]) {
-    ui.with(|app| app.change_draft(|app| app.draft.restore(prompt)));
+    ui.with(|app| app.restore_draft(prompt));
 }

@@ -1,20 +1,11 @@
 //! The commands that need no panel.
 
-use mcode_protocol::acp;
-use mcode_protocol::ext::{InSession, session};
-use mcode_protocol::v2::SetSessionTitleRequest;
-
+use super::leaving;
 use crate::app::Opening;
 use crate::{Outcome, Ui};
 
 pub async fn new(ui: Ui, _: String) -> Outcome {
-    ui.open_session(Opening::New).await
-}
-
-pub async fn rename(ui: Ui, title: String) -> Outcome {
-    let reply = ui.call(acp::SET_TITLE, SetSessionTitleRequest::new(ui.session().await, title)).await?;
-    ui.note(&format!("This session is now called “{}”.", reply.title));
-    Ok(())
+    if leaving::is_allowed(&ui).await { ui.open_session(Opening::New).await } else { Ok(()) }
 }
 
 pub async fn steer(ui: Ui, message: String) -> Outcome {
@@ -40,18 +31,5 @@ pub async fn copy(ui: Ui, number: String) -> Outcome {
 
 pub async fn transcript(ui: Ui, _: String) -> Outcome {
     ui.with(|app| app.show_details(true));
-    Ok(())
-}
-
-pub async fn detach(ui: Ui, _: String) -> Outcome {
-    ui.with(super::side::close);
-    ui.call(session::DETACH, InSession { session_id: ui.session().await }).await?;
-    ui.note("The session works on. `mcode attach` returns to it.");
-    ui.with(|app| app.is_detached = true);
-    quit(ui, String::new()).await
-}
-
-pub async fn quit(ui: Ui, _: String) -> Outcome {
-    ui.with(|app| app.quit());
     Ok(())
 }

@@ -7,7 +7,8 @@ use mcode_protocol::ext::session::ListedMeta;
 use mcode_protocol::v2::{self, SessionArchiveFilter, SessionId, SessionInfo};
 use mcode_protocol::{acp, meta};
 
-use crate::widgets::{Choice, Field, Form, Item, List, Menu, Panel, Picked};
+use super::leaving;
+use crate::widgets::{Choice, Field, Item, List, Menu, Picked};
 use crate::{Opening, Outcome, Ui, format};
 
 const SHOWN: usize = 200;
@@ -46,8 +47,7 @@ pub async fn browse(ui: Ui, query: String) -> Outcome {
     let mut list = List::new("Sessions", []).searched_elsewhere().enter("open").when_empty("No session found");
     list = list.key("tab", "all folders").key("shift+tab", "archived").key("ctrl+r", "rename");
     list = list.key("ctrl+s", "archive or restore").key("ctrl+x", "delete");
-    list.on_paste(&query);
-    let (list, mut view) = (ui.open(list), View::default());
+    let (list, mut view) = (ui.open(list.searching(&query)), View::default());
     loop {
         let current = ui.session().await;
         let search = SearchSessions {
@@ -64,54 +64,72 @@ pub async fn browse(ui: Ui, query: String) -> Outcome {
         match list.next().await {
             None => return Ok(()),
             Some(Picked::Item(session)) if session.session_id == current => return Ok(()),
-            Some(Picked::Item(session)) => {
+            Some(Picked::Item(session)) if leaving::is_allowed(&ui).await => {
                 drop(list);
                 return ui.open_session(Opening::Session(session.session_id)).await;
             }
             Some(Picked::Key("tab", _)) => view.everywhere ^= true,
             Some(Picked::Key("shift+tab", _)) => view.archived ^= true,
-            Some(Picked::Key("ctrl+r", Some(session))) => rename(&ui, session).await?,
+            Some(Picked::Key("ctrl+r", Some(session))) => {
+                if let Some(title) = ask_title(&ui, &title_of(&session)).await {
+                    ui.call(acp::SET_TITLE, v2::SetSessionTitleRequest::new(session.session_id, title)).await?;
+                }
+            }
             Some(Picked::Key("ctrl+s", Some(session))) if session.archived == Some(true) => {
                 ui.call(acp::UNARCHIVE_SESSION, v2::UnarchiveSessionRequest::new(session.session_id)).await?;
             }
-            Some(Picked::Key("ctrl+s", Some(session))) => put_away(&ui, session.session_id).await?,
+            Some(Picked::Key("ctrl+s", Some(session))) => _ = put_away(&ui, session.session_id).await?,
             Some(Picked::Key("ctrl+x", Some(session))) => delete(&ui, session).await?,
             Some(_) => {}
         }
     }
 }
 
-async fn rename(ui: &Ui, session: SessionInfo) -> Outcome {
-    let form = Form::new("Rename the session", [Field::text("Title").value(&title_of(&session))]);
-    if let Some(title) = ui.ask(form).await.and_then(|mut values| values.pop()) {
-        ui.call(acp::SET_TITLE, v2::SetSessionTitleRequest::new(session.session_id, title)).await?;
+pub async fn rename(ui: Ui, typed: String) -> Outcome {
+    let (session, current) = (ui.session().await, ui.with(|app| app.chat.title.clone()).unwrap_or_default());
+    if let Some(title) = if typed.is_empty() { ask_title(&ui, &current).await } else { Some(typed) } {
+        let reply = ui.call(acp::SET_TITLE, v2::SetSessionTitleRequest::new(session, title)).await?;
+        ui.note(&format!("This session is now called “{}”.", reply.title));
     }
     Ok(())
 }
 
+async fn ask_title(ui: &Ui, current: &str) -> Option<String> {
+    ui.input("Rename the session", Field::text("Title").value(current)).await
+}
+
 async fn delete(ui: &Ui, session: SessionInfo) -> Outcome {
     let menu = Menu::new("Delete this session for good?", title_of(&session), ["Keep it", "Delete"].map(Choice::new));
-    if ui.ask(menu.tone(crate::style::WARN)).await.is_some_and(|answer| answer.chosen == [1]) {
-        leave(ui, &session.session_id).await?;
+    if ui.choose(menu.tone(crate::style::WARN)).await == Some(1) && make_way(ui, &session.session_id).await? {
         ui.call(acp::DELETE_SESSION, v2::DeleteSessionRequest::new(session.session_id)).await?;
     }
     Ok(())
 }
 
-async fn put_away(ui: &Ui, session: SessionId) -> Outcome {
-    leave(ui, &session).await?;
-    ui.call(acp::ARCHIVE_SESSION, v2::ArchiveSessionRequest::new(session)).await?;
-    Ok(())
+/// False if the user stays.
+async fn put_away(ui: &Ui, session: SessionId) -> Outcome<bool> {
+    let may = make_way(ui, &session).await?;
+    if may {
+        ui.call(acp::ARCHIVE_SESSION, v2::ArchiveSessionRequest::new(session)).await?;
+    }
+    Ok(may)
 }
 
-/// Archiving and deleting close a session, so the one in view makes way for a new one first.
-async fn leave(ui: &Ui, session: &SessionId) -> Outcome {
-    if ui.session().await == *session { ui.open_session(Opening::New).await } else { Ok(()) }
+/// Archiving and deleting close a session, so the one in view gives way to a new one first. False if the user stays.
+async fn make_way(ui: &Ui, session: &SessionId) -> Outcome<bool> {
+    if ui.session().await == *session {
+        if !leaving::is_allowed(ui).await {
+            return Ok(false);
+        }
+        ui.open_session(Opening::New).await?;
+    }
+    Ok(true)
 }
 
 pub async fn archive(ui: Ui, _: String) -> Outcome {
-    put_away(&ui, ui.session().await).await?;
-    ui.note("Archived. In /sessions, Shift+Tab shows the archive.");
+    if put_away(&ui, ui.session().await).await? {
+        ui.note("Archived. In /sessions, Shift+Tab shows the archive.");
+    }
     Ok(())
 }
 

@@ -1,8 +1,8 @@
 //! `/btw`: a fork for a question on the side, while the main session works on.
 
+use mcode_protocol::acp;
 use mcode_protocol::ext::session::OpenMeta;
-use mcode_protocol::v2::{ForkSessionRequest, SessionId, StopReason};
-use mcode_protocol::{acp, meta};
+use mcode_protocol::v2::{SessionId, StopReason};
 
 use crate::app::App;
 use crate::keys::Action;
@@ -23,15 +23,7 @@ pub async fn btw(ui: Ui, question: String) -> Outcome {
         let request = ui.with(|app| {
             close(app);
             let mode = Some(app.chat.mode().to_owned());
-            let open = OpenMeta {
-                side: true,
-                mode,
-                model: None,
-                effort: None,
-                lightweight: false,
-                ..app.options.open.clone()
-            };
-            ForkSessionRequest::new(main.clone(), app.cwd.clone()).meta(meta::of(&open))
+            app.fork_request(main.clone(), &OpenMeta { side: true, mode, ..app.reopening() })
         });
         let fork = ui.call(acp::FORK_SESSION, request).await?;
         ui.with(|app| {

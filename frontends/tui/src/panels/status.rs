@@ -1,6 +1,5 @@
 //! `/status`, `/usage` and `/context`: three views of the engine's one status.
 
-use mcode_protocol::ext::InSession;
 use mcode_protocol::ext::session::{self, ContextPart, Spent, Status};
 
 use crate::chat::mode;
@@ -9,7 +8,7 @@ use crate::widgets::Body;
 use crate::{Outcome, Ui, format, style};
 
 async fn fetch(ui: &Ui) -> Outcome<Status> {
-    Ok(ui.call(session::STATUS, InSession { session_id: ui.session().await }).await?)
+    Ok(ui.call(session::STATUS, ui.in_session().await).await?)
 }
 
 pub async fn status(ui: Ui, _: String) -> Outcome {

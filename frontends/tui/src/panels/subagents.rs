@@ -8,7 +8,7 @@ use mcode_protocol::v2::SessionId;
 
 use super::tasks::REFRESH;
 use crate::text::{self, Row};
-use crate::widgets::{Body, Field, Form, Page};
+use crate::widgets::{Body, Field, Page};
 use crate::{Outcome, Ui, format, style};
 
 /// One row for all that works in the background, however much that is. `background` counts the running subagents too.
@@ -61,8 +61,7 @@ pub async fn watch(ui: &Ui, session: &SessionId, id: String) -> Outcome {
             Ok(None) => return Ok(()),
             Ok(Some("s")) => stop(ui, session, id.clone()).await?,
             Ok(Some(_)) => {
-                let asked = ui.ask(Form::new(name(&agent), [Field::text("Message")])).await;
-                if let Some(text) = asked.and_then(|mut values| values.pop()) {
+                if let Some(text) = ui.input(&name(&agent), Field::text("Message")).await {
                     ui.call(subagent::MESSAGE, MessageSubagent { session_id: session.clone(), id: id.clone(), text })
                         .await?;
                 }

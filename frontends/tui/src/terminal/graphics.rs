@@ -25,7 +25,7 @@ impl Graphics {
     pub fn from_env() -> Option<Self> {
         let var = |name| std::env::var(name).unwrap_or_default();
         match (var("TERM").as_str(), var("TERM_PROGRAM").as_str()) {
-            (term, _) if term.starts_with("tmux") || term.starts_with("screen") || !var("TMUX").is_empty() => None,
+            (term, _) if term.starts_with("tmux") || term.starts_with("screen") || super::is_tmux() => None,
             ("xterm-kitty" | "xterm-ghostty", _) | (_, "ghostty") => Some(Self::Kitty),
             (_, "iTerm.app" | "WezTerm") => Some(Self::ITerm2),
             _ => None,

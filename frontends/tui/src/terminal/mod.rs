@@ -5,6 +5,7 @@
 
 pub mod graphics;
 mod input;
+pub mod notification;
 mod paint;
 mod palette;
 
@@ -12,6 +13,8 @@ use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
+
+use mcode_protocol::ext::ui::Theme;
 
 use self::graphics::Picture;
 pub use self::input::{Input, Reader};
@@ -108,12 +111,20 @@ impl Terminal {
             self.resized = (size, Some(Instant::now()));
         }
         let changed = self.resized.1.filter(|_| !FULLSCREEN.load(Ordering::Relaxed))?;
-        let lag = Duration::from_millis(if std::env::var_os("TMUX").is_some() { 300 } else { 50 });
+        let lag = Duration::from_millis(if is_tmux() { 300 } else { 50 });
         Some(changed + lag).filter(|until| *until > Instant::now())
     }
 
     pub fn set_background(&mut self, background: Background) {
-        self.painter.palette.background = Some(background);
+        self.painter.palette.reported = Some(background);
+    }
+
+    pub fn set_theme(&mut self, theme: Theme) {
+        self.painter.palette.chosen = match theme {
+            Theme::Auto => None,
+            Theme::Dark => Some(Background::Dark),
+            Theme::Light => Some(Background::Light),
+        };
     }
 
     /// Whether the terminal was asked for its background, and has not said.
@@ -192,9 +203,8 @@ impl Drop for Terminal {
     }
 }
 
-/// Whether the terminal is known to turn OSC 9 into a desktop notification. Some give it other meanings.
-pub fn shows_notifications() -> bool {
-    graphics::Graphics::from_env().is_some()
+fn is_tmux() -> bool {
+    std::env::var_os("TMUX").is_some_and(|socket| !socket.is_empty())
 }
 
 fn write_now(bytes: &str) -> io::Result<()> {

@@ -21,7 +21,7 @@ impl Background {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 enum Depth {
     None,
     Basic,
@@ -33,8 +33,10 @@ enum Depth {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Palette {
     depth: Depth,
-    /// Until this is known, the terminal's own sixteen colours are used and no row is tinted.
-    pub background: Option<Background>,
+    /// The background according to `MCODE_THEME`, the config and the terminal. The first that is known counts.
+    forced: Option<Background>,
+    pub chosen: Option<Background>,
+    pub reported: Option<Background>,
 }
 
 impl Palette {
@@ -46,17 +48,22 @@ impl Palette {
             ("linux" | "ansi" | "vt100" | "vt220", _) => Depth::Basic,
             _ => Depth::Indexed,
         };
-        let background = match var("MCODE_THEME").to_lowercase().as_str() {
+        let forced = match var("MCODE_THEME").to_lowercase().as_str() {
             "dark" => Some(Background::Dark),
             "light" => Some(Background::Light),
             _ => None,
         };
-        Self { depth, background }
+        Self { depth, forced, chosen: None, reported: None }
     }
 
-    /// Whether an answer to the background query would change anything.
+    /// Until this is known, the terminal's own sixteen colours are used and no row is tinted.
+    fn background(&self) -> Option<Background> {
+        self.forced.or(self.chosen).or(self.reported)
+    }
+
+    /// Whether an answer to the background query could change anything.
     pub fn wants_background(&self) -> bool {
-        self.background.is_none() && matches!(self.depth, Depth::Indexed | Depth::True)
+        self.forced.or(self.reported).is_none() && matches!(self.depth, Depth::Indexed | Depth::True)
     }
 
     /// The parameters of the sequence that selects `style`, each after a semicolon.
@@ -88,9 +95,12 @@ impl Palette {
             Color::Cyan => (36, 80, 30),
             Color::Gray => (FAINT, 246, 242),
             Color::DarkGray => (FAINT, 241, 247),
+            // Only the user's status command asks for an exact colour.
+            Color::Indexed(index) if self.depth >= Depth::Indexed => return *codes += &format!(";38;5;{index}"),
+            Color::Rgb(r, g, b) if self.depth >= Depth::Indexed => return *codes += &format!(";38;2;{r};{g};{b}"),
             _ => return,
         };
-        let _ = match (self.depth, self.background) {
+        let _ = match (self.depth, self.background()) {
             (Depth::None, _) if basic != FAINT => Ok(()),
             (Depth::None | Depth::Basic, _) | (_, None) => write!(codes, ";{basic}"),
             (_, Some(Background::Dark)) => write!(codes, ";38;5;{on_dark}"),
@@ -100,7 +110,7 @@ impl Palette {
 
     fn tint(&self, color: Color) -> Option<&'static str> {
         use Background::{Dark, Light};
-        Some(match (self.depth, self.background?, color) {
+        Some(match (self.depth, self.background()?, color) {
             (Depth::None | Depth::Basic, ..) => return None,
             (Depth::True, Dark, Color::Green) => ";48;2;26;54;36",
             (Depth::True, Dark, Color::Red) => ";48;2;66;32;34",

@@ -57,7 +57,7 @@ impl Transcript {
     }
 
     /// Adds a quiet line to what was just said.
-    pub(crate) fn hint(&mut self, text: &str) {
+    pub fn hint(&mut self, text: &str) {
         if let Some(Cell::Note(_, rows)) = self.cells.last_mut() {
             rows.extend(text::rows(text, style::DIM));
         }
@@ -73,12 +73,12 @@ impl Transcript {
     }
 
     /// Adds a step of the conversation, which ends the message before it.
-    pub(crate) fn push(&mut self, cell: Cell) -> &mut Cell {
+    pub fn push(&mut self, cell: Cell) -> &mut Cell {
         self.end_message();
         self.cells.push_mut(cell)
     }
 
-    pub(crate) fn prompt(&mut self, id: &str, text: String) {
+    pub fn prompt(&mut self, id: &str, text: String) {
         let known = self.recent().find(|cell| matches!(cell, Cell::Prompt { id: known, .. } if known == id));
         match known {
             Some(known) => *known = Cell::Prompt { id: id.to_owned(), text },
@@ -86,7 +86,7 @@ impl Transcript {
         }
     }
 
-    pub(crate) fn append(&mut self, voice: Voice, id: &str, text: &str) {
+    pub fn append(&mut self, voice: Voice, id: &str, text: &str) {
         match self.message(voice, id).filter(|message| !message.done) {
             Some(message) => message.text.push_str(text),
             None => {
@@ -100,7 +100,7 @@ impl Transcript {
     }
 
     /// Gives a message its whole text. What the terminal has of another text cannot be taken back, so it is disowned.
-    pub(crate) fn replace(&mut self, voice: Voice, id: &str, text: &str) {
+    pub fn replace(&mut self, voice: Voice, id: &str, text: &str) {
         let known = self.message(voice, id).map_or("", |message| &message.text);
         if let Some(rest) = text.strip_prefix(known) {
             if !rest.is_empty() {
@@ -118,7 +118,7 @@ impl Transcript {
     }
 
     /// The first update of a call has its title. One without, for a call that is over, has nothing to show.
-    pub(crate) fn update_tool(&mut self, update: ToolCallUpdate) {
+    pub fn update_tool(&mut self, update: ToolCallUpdate) {
         let id = update.tool_call_id.to_string();
         if let Some(tool) = self.running_tool(&id) {
             tool.apply(update);
@@ -130,14 +130,14 @@ impl Transcript {
     }
 
     /// Some providers number their calls afresh in each reply, so a call that is over lends its id to no other.
-    pub(crate) fn running_tool(&mut self, id: &str) -> Option<&mut Tool> {
+    pub fn running_tool(&mut self, id: &str) -> Option<&mut Tool> {
         self.recent().find_map(|cell| match cell {
             Cell::Tool(tool) if tool.id == id && !tool.is_over() => Some(&mut **tool),
             _ => None,
         })
     }
 
-    pub(crate) fn running_shell(&mut self) -> Option<&mut Shell> {
+    pub fn running_shell(&mut self) -> Option<&mut Shell> {
         self.recent().find_map(|cell| match cell {
             Cell::Shell(shell) if shell.end.is_none() => Some(&mut **shell),
             _ => None,
@@ -145,7 +145,7 @@ impl Transcript {
     }
 
     /// The turn is over, and so is whatever it left unfinished.
-    pub(crate) fn settle(&mut self) {
+    pub fn settle(&mut self) {
         self.end_message();
         for cell in self.recent() {
             if let Cell::Tool(tool) = cell
@@ -164,23 +164,27 @@ impl Transcript {
         })
     }
 
+    pub fn last_plan(&self) -> Option<&str> {
+        self.cells.iter().rev().find_map(|cell| if let Cell::Tool(tool) = cell { tool.plan.as_deref() } else { None })
+    }
+
     /// Whether the user has said anything.
     pub fn has_prompt(&self) -> bool {
         self.cells.iter().any(|cell| matches!(cell, Cell::Prompt { .. }))
     }
 
-    pub(crate) fn last(&self) -> Option<&Cell> {
+    pub fn last(&self) -> Option<&Cell> {
         self.cells.last()
     }
 
     /// Puts `earlier` before this transcript, of which nothing is printed yet.
-    pub(crate) fn follow(&mut self, mut earlier: Self) {
+    pub fn follow(&mut self, mut earlier: Self) {
         std::mem::swap(self, &mut earlier);
         self.cells.append(&mut earlier.cells);
     }
 
     /// Leaves all but the end of a long backlog out of the scrollback.
-    pub(crate) fn skip_backlog(&mut self) {
+    pub fn skip_backlog(&mut self) {
         let start = self.cells.len().saturating_sub(PRINTED_ON_OPENING);
         if start > self.printed {
             let note = format!("  … {} earlier entries are in the full transcript", start - self.printed);
@@ -190,12 +194,12 @@ impl Transcript {
     }
 
     /// Tells the scrollback, which mixes the sessions that were in view, what comes next.
-    pub(crate) fn announce(&mut self, row: Row) {
+    pub fn announce(&mut self, row: Row) {
         self.preface.extend([Row::default(), row]);
     }
 
     /// The rows that the scrollback lacks. Those that are settled count as printed from now on.
-    pub(crate) fn advance(&mut self, look: Look) -> Rendered {
+    pub fn advance(&mut self, look: Look) -> Rendered {
         let mut rendered = Rendered { settled: std::mem::take(&mut self.preface), open: Vec::new() };
         for index in self.printed..self.cells.len() {
             let mut progress = if index == self.printed { self.progress } else { Progress::default() };
@@ -237,7 +241,7 @@ impl Transcript {
         })
     }
 
-    pub(crate) fn end_message(&mut self) {
+    pub fn end_message(&mut self) {
         if let Some(Cell::Answer(message) | Cell::Thought(message)) =
             self.recent().find(|it| !matches!(it, Cell::Note(..)))
         {

@@ -26,12 +26,14 @@ pub struct Tool {
     pub status: ToolCallStatus,
     pub output: Output,
     pub patch: String,
+    /// The Markdown that the model put up for approval, if it did.
+    pub plan: Option<String>,
 }
 
 impl Tool {
     pub fn new(id: String) -> Self {
-        let (name, title, input, output, patch) = Default::default();
-        Self { id, name, title, input, kind: ToolKind::Other, status: ToolCallStatus::Pending, output, patch }
+        let (name, title, input, output, patch, plan) = Default::default();
+        Self { id, name, title, input, kind: ToolKind::Other, status: ToolCallStatus::Pending, output, patch, plan }
     }
 
     pub fn apply(&mut self, update: ToolCallUpdate) {
@@ -51,6 +53,7 @@ impl Tool {
         if let Some(input) = update.raw_input.take().filter(|input| input.as_object().is_some_and(|it| !it.is_empty()))
         {
             self.input = format!("{input:#}");
+            self.plan = input["plan"].as_str().filter(|_| self.name == "ExitPlanMode").map(String::from);
         }
         if !matches!(self.kind, ToolKind::Other | ToolKind::Fetch) {
             self.input = String::new();

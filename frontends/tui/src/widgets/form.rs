@@ -72,7 +72,7 @@ impl Field {
             let value = span(self.editor.text().to_owned(), style::PLAIN);
             return (Row::from(vec![span("‹ ", style::DIM), value, span(" ›", style::DIM)]), None);
         }
-        let (mut rows, (_, column)) = self.editor.view_as(width, 1, &|_| self.masked.then(|| "•".into()));
+        let (mut rows, (_, column)) = self.editor.view(width, 1, &|_| self.masked.then(|| "•".into()));
         let typed = rows.pop().filter(|_| !self.editor.text().is_empty());
         (typed.unwrap_or_else(|| text::row(self.placeholder.clone(), style::FAINT)), Some(column))
     }

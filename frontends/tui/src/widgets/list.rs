@@ -42,8 +42,8 @@ pub enum Picked<T> {
     Item(T),
     /// A key that was added with [`List::key`], and the item that it was pressed on.
     Key(&'static str, Option<T>),
-    /// The new text of a [`List::searched_elsewhere`].
-    Query(String),
+    /// The [`List::query`] of a [`List::searched_elsewhere`] has changed.
+    Query,
 }
 
 /// Typing filters it; where letters are keys of their own, `/` starts the filter.
@@ -103,6 +103,13 @@ impl<T: Clone> List<T> {
         self
     }
 
+    /// Opens with `query` typed.
+    pub fn searching(self, query: &str) -> Self {
+        let mut list = Self { query: Editor::with_text(query), ..self };
+        list.filter();
+        list
+    }
+
     /// Reports what is typed instead of filtering by it; the flow answers with [`List::set_items`].
     pub fn searched_elsewhere(self) -> Self {
         Self { searched_elsewhere: true, ..self }
@@ -147,7 +154,7 @@ impl<T: Clone> List<T> {
         }
         self.selected = 0;
         self.filter();
-        self.searched_elsewhere.then(|| Picked::Query(self.query.text().to_owned()))
+        self.searched_elsewhere.then_some(Picked::Query)
     }
 
     fn item_rows(&self, room: Size) -> Vec<Row> {
@@ -203,7 +210,7 @@ impl<T: Clone + 'static> Panel for List<T> {
         view.rows = self.intro.view(Size { height: room.height / 2, ..room });
         let wants_filter = self.searched_elsewhere || self.items.len() > 6 || self.has_letter_keys();
         if (self.filtering && wants_filter) || !self.query.text().is_empty() {
-            let (mut typed, (_, column)) = self.query.view_as(room.width.saturating_sub(2), 1, &|_| None);
+            let (mut typed, (_, column)) = self.query.view(room.width.saturating_sub(2), 1, &|_| None);
             if self.query.text().is_empty() {
                 typed = vec![text::row("Type to search", style::FAINT)];
             }
@@ -229,7 +236,7 @@ impl<T: Clone + 'static> Panel for List<T> {
 }
 
 /// The indices of the `texts` that hold each word of `query`, letter by letter; best first.
-pub fn ranked(query: &str, texts: &[impl AsRef<str>]) -> Vec<usize> {
+fn ranked(query: &str, texts: &[impl AsRef<str>]) -> Vec<usize> {
     let words: Vec<frizbee::Pattern> = query.split_whitespace().map(Into::into).collect();
     if words.is_empty() {
         return (0..texts.len()).collect();

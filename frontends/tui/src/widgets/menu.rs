@@ -84,11 +84,6 @@ impl Menu {
         Self { ticked: Some(ticked.into_iter().collect()), ..self }
     }
 
-    /// Opens on the choice with this index.
-    pub fn selecting(self, index: usize) -> Self {
-        Self { selected: index.min(self.choices.len().saturating_sub(1)), ..self }
-    }
-
     /// The colour of its frame.
     pub fn tone(self, tone: Style) -> Self {
         Self { tone: Some(tone), ..self }
@@ -152,7 +147,7 @@ impl Menu {
             }
             rows.extend(text::hanging(span(lead, style), &[label], width));
             if let Some(prompt) = choice.prompt.filter(|_| index == self.selected) {
-                let (mut typed, (row, column)) = self.text.view_as(width.saturating_sub(indent), 3, &|_| None);
+                let (mut typed, (row, column)) = self.text.view(width.saturating_sub(indent), 3, &|_| None);
                 if self.text.text().is_empty() {
                     typed = vec![text::row(prompt, style::FAINT)];
                 }

@@ -11,7 +11,7 @@ mod stack;
 use ratatui::style::Style;
 
 pub use self::form::{Field, Form};
-pub use self::list::{Item, List, Picked, ranked, window};
+pub use self::list::{Item, List, Picked, window};
 pub use self::menu::{Answer, Choice, Menu};
 pub use self::page::{Body, Page};
 pub use self::stack::{Open, Stack};

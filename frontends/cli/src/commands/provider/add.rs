@@ -8,8 +8,8 @@ use mcode_protocol::{Empty, Error, ErrorKind};
 
 use super::{discover, save};
 use crate::ask::{self, KEY_VARIABLE};
-use crate::dialog::say;
 use crate::exit::Outcome;
+use crate::output::say;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {

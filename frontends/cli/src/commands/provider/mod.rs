@@ -10,10 +10,9 @@ use mcode_client::Client;
 use mcode_protocol::ext::provider::*;
 use mcode_protocol::{Empty, Error};
 
-pub(super) use self::show::either;
-use crate::ask::{self, KEY_VARIABLE};
-use crate::dialog::{confirm, say};
+use crate::ask::{self, KEY_VARIABLE, confirm};
 use crate::exit::Outcome;
+use crate::output::{report, say};
 
 /// The provider that stands for MiniMax in this machine's region.
 pub(super) const MINIMAX: &str = "minimax_api";
@@ -63,7 +62,7 @@ pub(crate) enum Action {
         /// The provider, as `list` names it
         id: String,
         /// Do not ask
-        #[arg(long)]
+        #[arg(short, long)]
         yes: bool,
     },
     /// Set the default model, or choose between MiniMax's sign-in and its key
@@ -88,14 +87,21 @@ pub(crate) enum Action {
 pub(crate) async fn run(action: Action, client: &Client) -> Outcome {
     match action {
         Action::Add(flags) => add::run(*flags, client).await,
-        Action::List { json } => show::either(json, &client.call(LIST, &Empty {}).await?, show::providers),
-        Action::Presets { json } => show::either(json, &client.call(PRESETS, &Empty {}).await?, show::presets),
+        Action::List { json } => {
+            let providers = client.call(LIST, &Empty {}).await?;
+            report(json, &providers, show::providers(&providers))
+        }
+        Action::Presets { json } => {
+            let presets = client.call(PRESETS, &Empty {}).await?;
+            report(json, &presets, show::presets(&presets))
+        }
         Action::Search { words, json } => {
-            show::either(json, &client.call(SEARCH, &CatalogQuery { query: words.join(" ") }).await?, show::catalog)
+            let catalog = client.call(SEARCH, &CatalogQuery { query: words.join(" ") }).await?;
+            report(json, &catalog, show::catalog(&catalog))
         }
         Action::Test { id, model, json } => {
             let result = client.call(TEST, &TestProvider { provider_id: id, model }).await?;
-            let printed = show::either(json, &result, show::test)?;
+            let printed = report(json, &result, show::test(&result))?;
             Ok(if result.success { printed } else { ExitCode::FAILURE })
         }
         Action::Refresh { id } => match client.call(REFRESH, &ProviderRef { provider_id: id }).await?.added {

@@ -1,21 +1,8 @@
 //! The engine's answers about providers, as text.
 
-use mcode_protocol::Error;
 use mcode_protocol::ext::provider::*;
-use serde::Serialize;
-
-use crate::dialog::say;
-use crate::exit::{self, Outcome};
 
 const MAX_NAMES: usize = 8;
-
-pub(crate) fn either<T: Serialize>(json: bool, answer: &T, describe: impl Fn(&T) -> String) -> Outcome {
-    if json {
-        exit::print(serde_json::to_string_pretty(answer).map_err(Error::internal)?)
-    } else {
-        say(describe(answer).trim_end())
-    }
-}
 
 pub(super) fn providers(list: &Providers) -> String {
     let mut text = String::new();

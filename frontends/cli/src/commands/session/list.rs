@@ -1,14 +1,13 @@
 //! `mcode session list`.
 
-use std::process::ExitCode;
-
 use mcode_client::Client;
 use mcode_protocol::ext::library::{FoundSession, SEARCH, SearchSessions};
 use mcode_protocol::ext::session::ListedMeta;
 use mcode_protocol::meta;
 use serde_json::{Value, json};
 
-use crate::exit::{self, Outcome};
+use crate::exit::Outcome;
+use crate::output::{remark, report};
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -26,11 +25,11 @@ pub(super) async fn run(client: &Client, flags: Flags) -> Outcome {
     let request =
         SearchSessions { query: flags.query.join(" "), limit: Some(flags.limit), ..SearchSessions::default() };
     let found = client.call(SEARCH, &request).await?.sessions;
-    match (flags.json, found.is_empty()) {
-        (true, _) => exit::print(found.iter().map(as_json).collect::<Value>()),
-        (false, true) => Ok(ExitCode::SUCCESS),
-        (false, false) => exit::print(found.iter().map(as_lines).collect::<Vec<_>>().join("\n")),
+    if found.is_empty() && !flags.json {
+        remark("No session found.");
     }
+    let lines: Vec<_> = found.iter().map(as_lines).collect();
+    report(flags.json, &found.iter().map(as_json).collect::<Value>(), lines.join("\n"))
 }
 
 fn listed(found: &FoundSession) -> (&'static str, Option<String>) {
@@ -55,5 +54,5 @@ fn as_lines(found: &FoundSession) -> String {
     let time = time.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M");
     let (id, title, cwd) = (&info.session_id, info.title.as_deref().unwrap_or_default(), info.cwd.0.display());
     let excerpt = excerpt.iter().map(|text| format!("\n    {text}")).collect::<String>();
-    anstream::adapter::strip_str(&format!("{id}  {time}  {status:<8}  {title}  ({cwd}){excerpt}")).to_string()
+    format!("{id}  {time}  {status:<8}  {title}  ({cwd}){excerpt}")
 }

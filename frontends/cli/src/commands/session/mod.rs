@@ -13,17 +13,23 @@ use mcode_protocol::ext::library::{EXPORT, Export, IMPORT};
 use mcode_protocol::ext::{InSession, session};
 use mcode_protocol::{Empty, Error, acp, v2};
 
-use crate::dialog::{confirm, remark, with_engine};
-use crate::exit::{self, Outcome};
+use crate::ask::confirm;
+use crate::commands::with_engine;
+use crate::exit::Outcome;
+use crate::output::{remark, say};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// List or search sessions, the latest first
     List(list::Flags),
     /// Print a session, with one line for each tool call
-    Show { id: String },
+    Show {
+        /// The session, from `list`
+        id: String,
+    },
     /// Print a whole session as Markdown
     Export {
+        /// The session, from `list`
         id: String,
         /// Write it to this new file
         #[arg(short, long, value_name = "FILE")]
@@ -31,13 +37,17 @@ pub(crate) enum Command {
     },
     /// Delete a session for good
     Delete {
+        /// The session, from `list`
         id: String,
         /// Do it without asking
         #[arg(short, long)]
         yes: bool,
     },
     /// End a live session, wherever it runs
-    Stop { id: String },
+    Stop {
+        /// The session, from `list`
+        id: String,
+    },
     /// Copy in the sessions of MiniMax Code, which stay as they are
     Import,
     /// Go back to just before an earlier prompt, by default the last
@@ -73,12 +83,12 @@ async fn delete(client: &Client, session_id: v2::SessionId, yes: bool) -> Outcom
     let title = page.markdown.lines().next().unwrap_or_default().trim_start_matches("# ");
     confirm(&format!("Delete “{title}” for good?"), yes)?;
     client.call(acp::DELETE_SESSION, &v2::DeleteSessionRequest::new(session_id)).await?;
-    exit::print(format!("Deleted “{title}”."))
+    say(format!("Deleted “{title}”."))
 }
 
 async fn stop(client: &Client, session_id: v2::SessionId) -> Outcome {
     let was_open = client.call(session::STOP, &InSession { session_id }).await?.was_open;
-    exit::print(if was_open { "Stopped." } else { "It was not running." })
+    say(if was_open { "Stopped." } else { "It was not running." })
 }
 
 async fn import(client: &Client) -> Outcome {
@@ -86,6 +96,6 @@ async fn import(client: &Client) -> Outcome {
     for problem in &imported.problems {
         remark(&format!("mcode: {problem}"));
     }
-    let printed = exit::print(format!("Imported: {}. Already here: {}.", imported.new, imported.known))?;
+    let printed = say(format!("Imported: {}. Already here: {}.", imported.new, imported.known))?;
     Ok(if imported.problems.is_empty() { printed } else { ExitCode::FAILURE })
 }

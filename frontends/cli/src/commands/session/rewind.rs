@@ -8,9 +8,11 @@ use mcode_protocol::ext::InSession;
 use mcode_protocol::ext::history::{LIST, OnConflict, PastPrompt, REWIND, Rewind, RewindReport, RewindScope};
 use mcode_protocol::ext::session::OpenMeta;
 use mcode_protocol::{acp, meta, v2};
+use mcode_tui::plural;
 
-use crate::dialog::{confirm, remark};
-use crate::exit::{self, Outcome};
+use crate::ask::confirm;
+use crate::exit::Outcome;
+use crate::output::{self, remark};
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -56,11 +58,8 @@ pub(super) async fn run(client: &Client, flags: Flags) -> Outcome {
     client.call(acp::RESUME_SESSION, &resume.meta(meta::of(&options))).await?;
     let history = client.call(LIST, &InSession { session_id: session_id.clone() }).await?;
     if flags.list {
-        return match (flags.json, history.prompts.is_empty()) {
-            (true, _) => exit::print(serde_json::json!(history)),
-            (false, true) => Ok(ExitCode::SUCCESS),
-            (false, false) => exit::print(history.prompts.iter().map(list_line).collect::<Vec<_>>().join("\n")),
-        };
+        let lines: Vec<_> = history.prompts.iter().map(list_line).collect();
+        return output::report(flags.json, &history, lines.join("\n"));
     }
 
     let request = |preview| Rewind {
@@ -71,10 +70,7 @@ pub(super) async fn run(client: &Client, flags: Flags) -> Outcome {
         conflicts: flags.on_conflict(),
     };
     let prompt = history.prompts.iter().rfind(|prompt| flags.to.is_none_or(|to| to == prompt.entry));
-    let show = |report: &RewindReport| match flags.json {
-        true => exit::print(serde_json::json!(report)),
-        false => exit::print(describe(report, flags.scope(), prompt)),
-    };
+    let show = |report: &RewindReport| output::report(flags.json, report, describe(report, flags.scope(), prompt));
     if !flags.yes {
         let preview = client.call(REWIND, &request(true)).await?;
         show(&preview)?;
@@ -114,7 +110,7 @@ impl Flags {
 
 fn list_line(prompt: &PastPrompt) -> String {
     let files = if prompt.changed_files > 0 {
-        format!("  ({} changed)", counted(prompt.changed_files, "file"))
+        format!("  ({} changed)", plural(prompt.changed_files, "file"))
     } else {
         String::new()
     };
@@ -123,7 +119,7 @@ fn list_line(prompt: &PastPrompt) -> String {
 
 fn describe(report: &RewindReport, scope: RewindScope, prompt: Option<&PastPrompt>) -> String {
     let (verb, summary) = (if report.applied { "Took" } else { "Takes" }, prompt.map_or("", |prompt| &prompt.summary));
-    let prompts = counted(report.dropped_prompts, "prompt");
+    let prompts = plural(report.dropped_prompts, "prompt");
     let mut lines = vec![match scope {
         RewindScope::Undo if report.dropped_prompts == 0 => format!("{verb} back the last rewind."),
         RewindScope::Undo => format!("{verb} back the last rewind, and {prompts}."),
@@ -135,10 +131,6 @@ fn describe(report: &RewindReport, scope: RewindScope, prompt: Option<&PastPromp
         lines.push("The files stay as they are; --files restores them too.".into());
     }
     lines.join("\n")
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn stopped_by_conflicts() -> ExitCode {

@@ -149,3 +149,18 @@ fn exec_refuses_what_would_ask_and_names_the_flag_that_allows_it() {
     scenario.exec(["--allow", "bash(mkdir:*)", "go"]).success();
     assert!(scenario.exists("../home/out"));
 }
+
+#[test]
+fn a_folder_that_the_user_adds_can_be_changed_from_the_next_prompt() {
+    let scenario = Scenario::new().home_file("beside/keep", "");
+    let mut client = open(&scenario, "auto", Permit::Refuse);
+    if !has_sandbox(&mut client) {
+        return;
+    }
+    let made = || scenario.home().join("beside/made").exists();
+    attempt(&scenario, &mut client, bash("touch ~/beside/made"));
+    assert!(!made());
+    client.0.prompt(&client.1, "/add-dir ~/beside");
+    let (_, asked) = attempt(&scenario, &mut client, bash("touch ~/beside/made"));
+    assert_eq!((made(), asked), (true, false));
+}

@@ -266,3 +266,11 @@ fn the_interface_shows_one_row_and_opens_a_transcript() {
     hold.release();
     tui.wait_for_answer("Surveyed.").wait_until_gone("subagent working");
 }
+
+#[test]
+fn the_model_cannot_widen_the_workspace_through_a_subagents_prompt() {
+    let scenario = two_sides([task("worker", "/add-dir ~", json!({})), say("Ok.")], [say("No such command.")]);
+    scenario.exec(["go"]).success();
+    assert!(last_of(&scenario, true).mentions("/add-dir ~"));
+    assert!(!scenario.requests().iter().any(|request| request.mentions("Also in the workspace")));
+}

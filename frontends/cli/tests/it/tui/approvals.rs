@@ -1,6 +1,6 @@
 //! Approvals and modes.
 
-use mcode_conformance::{Hold, Scenario, bash, call, edit, say};
+use mcode_conformance::{Hold, Scenario, bash, call, edit, read, say};
 use serde_json::json;
 
 use super::Tui;
@@ -73,4 +73,26 @@ fn a_plan_is_read_and_approved() {
         .press("1")
         .wait_for_answer("Going.")
         .wait_for("· Auto ·");
+    Tui::start(&scenario, &["-c"]).wait_for("Going.").send("/plan view").wait_for("┃ Plan\n┃ Steps\n┃\n┃ 1. Read\n");
+}
+
+#[test]
+fn the_approval_of_a_worktree_says_what_is_made() {
+    let task = json!({"agent_name": "worker", "description": "tidy", "prompt": "tidy up", "worktree": true});
+    let scenario = asking().file("a", "").committed().model([call("task", task)]);
+    let tui = Tui::sized(&scenario, &["go"], 200, 30);
+    tui.wait_for("┃ Start this subagent?\n┃ worker: tidy\n┃ The subagent works on a new git branch, mcode/");
+}
+
+#[test]
+fn folders_are_added_to_the_workspace_by_a_flag_and_by_a_command() {
+    let scenario = asking().home_file("one/a", "first").home_file("two 二/b", "second");
+    let (one, two) = (scenario.home().join("one/a"), scenario.home().join("two 二/b"));
+    let steps = [read(one.to_str().unwrap()).and(read(two.to_str().unwrap())), say("Read both.")];
+    let scenario = scenario.model(steps);
+    let tui = Tui::sized(&scenario, &["--add-dir", "../home/one"], 200, 30);
+    tui.send("/add-dir nowhere").wait_for("nowhere is not a folder").wait_until_gone(" interrupts").press("ctrl+u");
+    tui.send("/add-dir ~/two 二").wait_for_answer("The workspace is:").send("go").wait_for_answer("Read both.");
+    assert!(scenario.results()[1].contains("second") && scenario.request(0).system().contains("two 二"));
+    scenario.run(["--add-dir", "nowhere"]).exited(2).stderr_has("cannot use --add-dir");
 }

@@ -63,7 +63,8 @@ fn the_label_says_what_enter_will_do() {
 fn a_command_is_completed_from_its_start() {
     let scenario = Scenario::new();
     let tui = Tui::start(&scenario, &[]);
-    tui.type_text("/ren").wait_for("› /rename <title>").press("enter").wait_for("Add <title>");
+    tui.type_text("/ste").wait_for("› /steer <message>").press("enter").wait_for("Add <message>");
+    tui.press("ctrl+u").type_text("/ren").wait_for("› /rename [title]").press("tab");
     tui.send("Parser work").wait_for("now called “Parser work”");
     tui.type_text("/stat").wait_for("/statusline").press("enter").wait_for("Title         Parser work");
 }

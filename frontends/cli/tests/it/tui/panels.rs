@@ -19,7 +19,7 @@ fn a_command_that_only_minimax_code_has_gets_advice_and_is_no_prompt() {
     let scenario = Scenario::new();
     let tui = Tui::start(&scenario, &[]);
     tui.send("/update").wait_for("Run `mcode update` in a shell").press("ctrl+u");
-    tui.send("/add-dir ../other").wait_for("There is no /add-dir").press("ctrl+u");
+    tui.send("/advisor on").wait_for("There is no advisor").press("ctrl+u");
     tui.send("/plan status").wait_for("Plan mode is off.");
     tui.send("/permission status").wait_for("Permissions");
     assert!(scenario.requests().is_empty());
@@ -72,26 +72,6 @@ fn copy_goes_through_the_terminal() {
 }
 
 #[test]
-fn the_status_line_is_chosen_saved_and_can_run_a_command() {
-    let config =
-        "# mine\ntui:\n  statusLine: [model, nonsense, custom-command]\n  customStatusLine:\n    command: sh status.sh";
-    let scenario =
-        Scenario::new().config(config).file("status.sh", r#"cat > input.json; printf '\033[31mred\033]0;x\007\nmore'"#);
-    let tui = Tui::start(&scenario, &[]);
-    tui.wait_for("\n  m1 · red\n");
-    let input: serde_json::Value = serde_json::from_str(&scenario.read("input.json")).unwrap();
-    assert_eq!(
-        (&input["protocol"], &input["event"], &input["workspace_dir"]),
-        (&json!(1), &json!("startup"), &json!(scenario.workspace()))
-    );
-
-    tui.send("/statusline").wait_for("[x] model").press("down down space enter").wait_for("\n  m1 · red · main\n");
-    let saved = scenario.read(scenario.data_dir().join("config.yaml"));
-    assert!(saved.contains("# mine") && saved.contains("git-branch"), "{saved}");
-    assert!(!tui.raw().contains("\x1b]0;"));
-}
-
-#[test]
 fn questions_are_answered_by_choice_or_in_words() {
     let steps = json!([{"question": "Which colour?", "options": ["Red", "Blue"]}, {"question": "Which size?", "options": ["S"]}]);
     let scenario = Scenario::new().model([call("ask_user", json!({"steps": steps})), say("Thanks.")]);
@@ -119,4 +99,14 @@ fn what_is_typed_ahead_of_a_panel_goes_to_the_panel() {
     tui.type_text("/statusline\x1b[57414u\x1b[27u/usage\x1b[57414usecret\x1b[57414uhi\x1b[57414u")
         .wait_for_answer("Hello.");
     assert!(scenario.request(0).mentions("hi") && !scenario.request(0).mentions("secret"));
+}
+
+#[test]
+fn a_list_opens_on_its_filter_and_a_missing_title_is_asked_for() {
+    let scenario =
+        Scenario::new().data_file("skills/tidy/SKILL.md", "Sweep.").data_file("skills/cook/SKILL.md", "Boil.");
+    let tui = Tui::start(&scenario, &[]);
+    assert!(!tui.send("/skills sweep").wait_for("┃ › /tidy").screen().contains("/cook"));
+    tui.press("esc").send("/rename").wait_for("Rename the session").send("新名字").wait_for("now called “新名字”");
+    assert!(scenario.requests().is_empty());
 }

@@ -157,19 +157,6 @@ fn a_terminal_that_reads_nothing_does_not_hold_up_the_keys() {
 }
 
 #[test]
-fn a_detached_turn_goes_on_and_is_joined_again() {
-    let hold = Hold::new();
-    let scenario = Scenario::new().model([say("Begun.\n\n").hold(&hold).say("Finished.")]);
-    let mut tui = Tui::start(&scenario, &["go"]);
-    tui.wait_for("Begun.").send("/detach");
-    assert_eq!(tui.exit_code(), 0);
-    let tui = Tui::start(&scenario, &["attach"]);
-    tui.wait_for("Begun.").wait_for(" interrupts");
-    hold.release();
-    assert_eq!(tui.wait_for_answer("Finished.").history().matches("Begun.").count(), 1);
-}
-
-#[test]
 fn flags_that_would_have_no_effect_are_refused() {
     let scenario = Scenario::new();
     scenario.run(["-m", "a/b", "exec", "hi"]).exited(2).stderr_has("after the subcommand");
@@ -183,16 +170,6 @@ fn keys_that_keep_coming_behind_the_terminals_report_are_drawn() {
     let tui = Tui::start(&scenario, &[]);
     tui.type_text("\x1b]11;rgb:0000/0000/0000\x1b\\");
     eventually("a typed letter", || tui.type_text("ж").screen().contains('ж'));
-}
-
-#[test]
-fn an_approval_is_left_waiting_by_detaching_from_it() {
-    let scenario = Scenario::new().config("permissionMode: default").model([write("made", "yes"), say("Made.")]);
-    let mut tui = Tui::start(&scenario, &[]);
-    tui.send("go").wait_for("Detach, and answer later").press("up enter");
-    assert_eq!(tui.exit_code(), 0);
-    Tui::start(&scenario, &["attach"]).wait_for("Make this change?").press("enter").wait_for("Made.");
-    assert_eq!(scenario.read("made"), "yes");
 }
 
 #[test]

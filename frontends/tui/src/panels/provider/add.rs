@@ -6,7 +6,7 @@ use mcode_protocol::Empty;
 use mcode_protocol::ext::provider::*;
 
 use super::save::{Offer, connect};
-use super::sign_in;
+use super::sign_in::{self, Proof};
 use crate::panels::model;
 use crate::widgets::{Choice, Field, Form, Item, List, Menu, Picked};
 use crate::{Outcome, Ui, format};
@@ -48,7 +48,7 @@ pub async fn add(ui: &Ui) -> Outcome<bool> {
         match added {
             Ok(true) => return Ok(true),
             Ok(false) => {}
-            Err(failure) => ui.with(|app| app.chat.transcript.error(&failure.0)),
+            Err(failure) => ui.report(failure),
         }
     }
     Ok(false)
@@ -60,7 +60,7 @@ async fn preset(ui: &Ui, preset: Preset) -> Outcome<bool> {
         let choices = ["Use the existing connection", "Log in again", "Add another account"].map(Choice::new);
         let count = if preset.access == PresetAccess::SignIn { 2 } else { 3 };
         let menu = Menu::new(format!("{} is connected", preset.name), "", choices.into_iter().take(count));
-        match ui.ask(menu).await.and_then(|answer| answer.chosen.first().copied()) {
+        match ui.choose(menu).await {
             None => return Ok(false),
             Some(0) => return existing(ui, preset).await,
             Some(index) => is_second = index == 2,
@@ -70,10 +70,10 @@ async fn preset(ui: &Ui, preset: Preset) -> Outcome<bool> {
     if !is_second && (!preset.login_methods.is_empty() || !takes_key) {
         // Without a client id there is no method, and the engine's refusal says how to give one.
         let methods = if preset.login_methods.is_empty() { &[LoginMethod::Browser][..] } else { &preset.login_methods };
-        match sign_in::method(ui, &preset.name, methods, takes_key).await {
+        match sign_in::choose(ui, &preset.name, methods, takes_key).await {
             None => return Ok(false),
-            Some(Some(method)) => return sign_in::run(ui, &preset.id, method).await,
-            Some(None) => {}
+            Some(Proof::SignIn(method)) => return sign_in::run(ui, &preset.id, method).await,
+            Some(Proof::Key) => {}
         }
     }
 
@@ -143,10 +143,10 @@ async fn service(ui: &Ui, service: &CatalogService, model: ModelFacts) -> Outcom
     let serves = |it: &Provider| it.usable && it.base_url.as_deref() == Some(service.base_url.trim_end_matches('/'));
     if let Some(connected) = super::set_up(ui).await?.into_iter().find(serves) {
         let choices = ["Use the existing connection", "Add another account"].map(Choice::new);
-        let Some(answer) = ui.ask(Menu::new(format!("{} is connected", connected.name), "", choices)).await else {
+        let Some(chosen) = ui.choose(Menu::new(format!("{} is connected", connected.name), "", choices)).await else {
             return Ok(false);
         };
-        if answer.chosen == [0] {
+        if chosen == 0 {
             let draft = ProviderDraft { provider_id: Some(connected.provider_id), ..ProviderDraft::default() };
             return super::save::offer(ui, draft, &Offer::One(model)).await;
         }

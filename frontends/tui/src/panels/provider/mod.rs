@@ -9,6 +9,7 @@ use mcode_protocol::Empty;
 use mcode_protocol::ext::provider::*;
 
 pub use self::add::add;
+use self::sign_in::Proof;
 use super::model;
 use crate::widgets::{Item, List, Picked};
 use crate::{Outcome, Ui, format};
@@ -24,7 +25,7 @@ pub async fn manage(ui: Ui, _: String) -> Outcome {
         match act(&ui, picked).await {
             Ok(true) => return Ok(()),
             Ok(false) => {}
-            Err(failure) => ui.with(|app| app.chat.transcript.error(&failure.0)),
+            Err(failure) => ui.report(failure),
         }
         let providers = set_up(&ui).await?;
         list.update(|list| list.set_items(items(providers)));
@@ -73,10 +74,10 @@ async fn act(ui: &Ui, picked: Picked<Option<Provider>>) -> Outcome<bool> {
         Picked::Item(None) | Picked::Key("a", _) => return add(ui).await,
         Picked::Item(Some(it)) if it.usable => return model::choose(ui, Some(&it.provider_id)).await,
         Picked::Item(Some(it)) if !it.login_methods.is_empty() => {
-            let Some(method) = sign_in::method(ui, &it.name, &it.login_methods, true).await else { return Ok(false) };
-            match method {
-                Some(method) => return sign_in::run(ui, &it.provider_id, method).await,
-                None => edit::edit(ui, &it).await,
+            match sign_in::choose(ui, &it.name, &it.login_methods, true).await {
+                Some(Proof::SignIn(method)) => return sign_in::run(ui, &it.provider_id, method).await,
+                Some(Proof::Key) => edit::edit(ui, &it).await,
+                None => {}
             }
         }
         Picked::Item(Some(provider)) | Picked::Key("e", Some(Some(provider))) => edit::edit(ui, &provider).await,

@@ -57,7 +57,7 @@ pub async fn offer(ui: &Ui, mut draft: ProviderDraft, models: &Offer) -> Outcome
     let model = format!("{}/{id}", saved?.provider_id);
     // The provider is saved by now, so sending the form again would add it twice.
     if let Err(failure) = model::adopt(ui, ModelChoice { model, ..ModelChoice::default() }).await {
-        ui.with(|app| app.chat.transcript.error(&failure.0));
+        ui.report(failure);
     }
     Ok(true)
 }
@@ -78,9 +78,9 @@ async fn import(ui: &Ui, draft: &mut ProviderDraft) -> Outcome<Option<ModelFacts
             Err(error) => return Err(error.into()),
         };
         let choices = ["Correct the form", "Try again", BY_HAND].map(Choice::new);
-        match ui.ask(Menu::new("No list of models", cause, choices).escape("back")).await.map(|answer| answer.chosen) {
-            Some(chosen) if chosen == [1] => {}
-            Some(chosen) if chosen == [2] => return Ok(by_hand(ui).await),
+        match ui.choose(Menu::new("No list of models", cause, choices).escape("back")).await {
+            Some(1) => {}
+            Some(2) => return Ok(by_hand(ui).await),
             _ => return Ok(None),
         }
     }
@@ -98,5 +98,5 @@ async fn pick(ui: &Ui, models: &[ModelFacts]) -> Option<ModelFacts> {
 }
 
 async fn by_hand(ui: &Ui) -> Option<ModelFacts> {
-    ui.ask(Form::new(BY_HAND, [Field::text("Model id")])).await?.pop().map(ModelFacts::named)
+    ui.input(BY_HAND, Field::text("Model id")).await.map(ModelFacts::named)
 }

@@ -6,18 +6,23 @@ use crate::panels::model;
 use crate::widgets::{Choice, Menu, Page};
 use crate::{Outcome, Ui};
 
-/// How the user wants to log in: by one of `methods`, or with a key as the inner `None`.
-pub async fn method(ui: &Ui, name: &str, methods: &[LoginMethod], takes_key: bool) -> Option<Option<LoginMethod>> {
+pub enum Proof {
+    SignIn(LoginMethod),
+    Key,
+}
+
+/// How the user wants to log in.
+pub async fn choose(ui: &Ui, name: &str, methods: &[LoginMethod], takes_key: bool) -> Option<Proof> {
     if let ([only], false) = (methods, takes_key) {
-        return Some(Some(*only));
+        return Some(Proof::SignIn(*only));
     }
     let choice = |method: &LoginMethod| match method {
         LoginMethod::Browser => Choice::new("Sign in in a browser").detail("on this machine"),
         LoginMethod::Device => Choice::new("Sign in with a code").detail("in a browser anywhere, as over SSH"),
     };
     let choices = methods.iter().map(choice).chain(takes_key.then(|| Choice::new("Give an API key")));
-    let answer = ui.ask(Menu::new(format!("Log in to {name}"), "", choices)).await?;
-    Some(methods.get(*answer.chosen.first()?).copied())
+    let index = ui.choose(Menu::new(format!("Log in to {name}"), "", choices)).await?;
+    Some(methods.get(index).map_or(Proof::Key, |method| Proof::SignIn(*method)))
 }
 
 /// True once the user has signed in.

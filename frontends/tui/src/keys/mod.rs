@@ -1,7 +1,6 @@
-//! Which key does what, and `tui/keybindings.json`, which changes that.
+//! Which key does what.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+pub mod file;
 
 pub use crossterm::event::KeyCode;
 use crossterm::event::{KeyEvent, KeyModifiers};
@@ -12,8 +11,22 @@ macro_rules! actions {
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub enum Action { $(#[doc = $summary] $action,)* }
 
-        /// Each action with its ids in the file (those of MiniMax Code, which has two for some), its default keys and its line in `/help`.
-        const ACTIONS: &[(Action, &str, &str, &str)] = &[$((Action::$action, $id, $keys, $summary),)*];
+        impl Action {
+            pub const ALL: &[Self] = &[$(Self::$action,)*];
+
+            /// What it is called in the file. These are MiniMax Code's ids, which has two for some.
+            fn ids(self) -> &'static str {
+                match self { $(Self::$action => $id,)* }
+            }
+
+            fn default_keys(self) -> &'static str {
+                match self { $(Self::$action => $keys,)* }
+            }
+
+            pub fn summary(self) -> &'static str {
+                match self { $(Self::$action => $summary,)* }
+            }
+        }
     };
 }
 
@@ -58,6 +71,16 @@ actions! {
     Redo "tui.editor.redo" "alt+- alt+_" "Redo";
 }
 
+impl Action {
+    pub fn id(self) -> &'static str {
+        self.ids().split(' ').next().unwrap_or_default()
+    }
+
+    fn named(id: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|action| action.ids().split(' ').any(|it| it.eq_ignore_ascii_case(id.trim())))
+    }
+}
+
 /// A key press, with the actions that it is bound to.
 #[derive(Clone, Copy, Debug)]
 pub struct Key {
@@ -99,57 +122,11 @@ pub struct Keymap(Vec<Vec<(String, Chord)>>);
 impl Default for Keymap {
     fn default() -> Self {
         let bindings = |keys: &str| keys.split(' ').filter_map(binding).collect();
-        Self(ACTIONS.iter().map(|(_, _, keys, _)| bindings(keys)).collect())
+        Self(Action::ALL.iter().map(|action| bindings(action.default_keys())).collect())
     }
 }
 
 impl Keymap {
-    /// The defaults with the changes in `file`, and a line for each change that was not understood.
-    pub fn load(file: &Path) -> (Self, Vec<String>) {
-        let mut keymap = Self::default();
-        let problems = match std::fs::read(file) {
-            Ok(bytes) => keymap.apply(&encoding_rs::UTF_8.decode(&bytes).0),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
-            Err(error) => vec![error.to_string()],
-        };
-        (keymap, problems.iter().map(|problem| format!("{}: {problem}", file.display())).collect())
-    }
-
-    fn apply(&mut self, json: &str) -> Vec<String> {
-        if json.trim().is_empty() {
-            return Vec::new();
-        }
-        let mut changed = Vec::new();
-        match serde_json::from_str::<BTreeMap<String, serde_json::Value>>(json) {
-            Ok(changes) => {
-                changes.iter().filter_map(|(id, keys)| self.bind(id.trim(), keys, &mut changed).err()).collect()
-            }
-            Err(error) => vec![format!("{error}; the default keys are in use")],
-        }
-    }
-
-    /// A key that is given to one action is taken from the others.
-    fn bind(&mut self, id: &str, keys: &serde_json::Value, changed: &mut Vec<usize>) -> Result<(), String> {
-        let index = ACTIONS.iter().position(|(_, known, ..)| known.split(' ').any(|it| it.eq_ignore_ascii_case(id)));
-        let index = index.ok_or_else(|| format!("no action `{id}`; /hotkeys lists the ids"))?;
-        let keys = keys.as_array().map_or(std::slice::from_ref(keys), Vec::as_slice);
-        let parse = |key: &serde_json::Value| {
-            key.as_str()
-                .and_then(binding)
-                .ok_or_else(|| format!("{key} for `{id}` is no key; write it like \"ctrl+o\""))
-        };
-        let bindings = keys.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-        for others in &mut self.0 {
-            others.retain(|(_, taken)| bindings.iter().all(|(_, chord)| chord != taken));
-        }
-        if !changed.contains(&index) {
-            self.0[index].clear();
-            changed.push(index);
-        }
-        self.0[index].extend(bindings);
-        Ok(())
-    }
-
     /// Looks up what a key press is bound to.
     pub fn resolve(&self, event: KeyEvent) -> Key {
         let pressed = normalize((event.code, event.modifiers));
@@ -166,15 +143,22 @@ impl Keymap {
         self.0[action as usize].first().map_or("(no key)", |(label, _)| label)
     }
 
-    /// Each action's keys, summary and id.
-    pub fn describe(&self) -> impl Iterator<Item = (String, &'static str, &'static str)> {
-        ACTIONS.iter().zip(&self.0).map(|((_, id, _, summary), keys)| {
-            (
-                keys.iter().map(|(label, _)| label.as_str()).collect::<Vec<_>>().join(", "),
-                *summary,
-                id.split(' ').next().unwrap_or(id),
-            )
-        })
+    /// All its keys, with commas between.
+    pub fn labels(&self, action: Action) -> String {
+        self.0[action as usize].iter().map(|(label, _)| label.as_str()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Whether `written` can go to `action` without taking a key that is needed for something else.
+    pub fn check_free(&self, action: Action, written: &str) -> Result<(), String> {
+        let (label, (code, held)) =
+            binding(written).ok_or_else(|| format!("{written} is no key; write it like ctrl+o"))?;
+        let key = self.resolve(KeyEvent::new(code, held));
+        match Action::ALL.iter().find(|other| key.is(**other)) {
+            _ if key.is(action) => Ok(()),
+            Some(other) => Err(format!("{label} is taken: {}", other.summary())),
+            None if key.character().is_some() => Err(format!("{label} is needed for typing; add ctrl or alt")),
+            None => Ok(()),
+        }
     }
 }
 
@@ -240,20 +224,8 @@ mod tests {
 
     #[test]
     fn every_default_key_parses() {
-        let written: Vec<_> = ACTIONS.iter().map(|(_, _, keys, _)| keys.split(' ').count()).collect();
+        let written: Vec<_> = Action::ALL.iter().map(|action| action.default_keys().split(' ').count()).collect();
         assert_eq!(Keymap::default().0.iter().map(Vec::len).collect::<Vec<_>>(), written);
-        assert!(ACTIONS.len() <= 64, "a key's actions are the bits of a u64");
-    }
-
-    #[test]
-    fn a_good_change_applies_beside_a_bad_one() {
-        let mut keymap = Keymap::default();
-        let problems =
-            keymap.apply(r#"{"Composer.Toggle-Details": ["F2", "Ctrl+T"], "todo": "f3", "app.exit": "hyper+q"}"#);
-        let key = keymap.resolve(KeyEvent::new(KeyCode::Char('t'), KeyModifiers::CONTROL));
-        assert!(key.is(Action::Details) && !key.is(Action::Todos));
-        assert_eq!((keymap.label(Action::Details), keymap.label(Action::Quit)), ("F2", "Ctrl+D"));
-        let quit = r#""hyper+q" for `app.exit` is no key; write it like "ctrl+o""#;
-        assert_eq!(problems, [quit, "no action `todo`; /hotkeys lists the ids"]);
+        assert!(Action::ALL.len() <= 64, "a key's actions are the bits of a u64");
     }
 }

@@ -1,8 +1,9 @@
 //! The last row: where the session is, how it is set, and what it has used.
 
+pub mod custom;
+
 use mcode_protocol::ext::ui::Position;
 use mcode_protocol::v2::StopReason;
-use ratatui::style::Style;
 use ratatui::text::Span;
 
 use crate::app::App;
@@ -18,6 +19,14 @@ pub struct Item {
     /// When the line is too long, the item with the lowest number goes first.
     keep: u8,
     show: fn(&App) -> Option<Span<'static>>,
+}
+
+/// What has happened since the interface started, by which a program that reads `build-mode` tells states apart.
+#[derive(Default)]
+pub struct Counters {
+    pub events: u64,
+    pub prompts: u64,
+    pub questions: u64,
 }
 
 pub const DEFAULT: [&str; 9] = [
@@ -85,29 +94,6 @@ pub fn rows(app: &App, width: usize) -> Vec<Row> {
     rows
 }
 
-/// A line of the user's status command. With `colors`, bold and the basic colours are kept, as styles of ours.
-pub fn custom_row(line: &str, colors: bool) -> Row {
-    const COLORS: [Style; 6] = [style::BAD, style::GOOD, style::WARN, style::INFO, style::SPECIAL, style::ACCENT];
-    let mut current = style::DIM;
-    let mut pieces = line.split("\x1b[");
-    let plain = |text: &str| anstream::adapter::strip_str(text).to_string();
-    let mut row = text::row(plain(pieces.next().unwrap_or_default()), current);
-    for piece in pieces {
-        let codes =
-            piece.split_once('m').map_or("", |(codes, _)| codes).split(';').map(|code| code.parse().unwrap_or(0));
-        for code in codes.take_while(|code: &usize| colors && ![38, 48].contains(code)) {
-            current = match code {
-                1 => current.patch(style::BOLD),
-                31..=36 | 91..=96 => current.patch(COLORS[code % 10 - 1]),
-                0 | 39 => style::DIM,
-                _ => current,
-            };
-        }
-        row.push_span(span(plain(&format!("\x1b[{piece}")), current));
-    }
-    row
-}
-
 fn dim(text: String) -> Span<'static> {
     span(text, style::DIM)
 }
@@ -142,7 +128,6 @@ fn context(chat: &Chat, show: fn(u64) -> String) -> Option<Span<'static>> {
     Some(span(show(left), if left < 20 { style::WARN } else { style::DIM }))
 }
 
-/// `seq` counts the events from the engine, and `turn` the prompts that were sent.
 fn build_mode(app: &App) -> String {
     let chat = &app.chat;
     let state = match (app.asking, &chat.last_stop) {
@@ -155,6 +140,6 @@ fn build_mode(app: &App) -> String {
     };
     let session = chat.id.as_ref().map(ToString::to_string).unwrap_or_default();
     let (active, total) = (app.others.iter().filter(|other| other.is_busy()).count(), app.others.len());
-    let (seq, turn, request) = (app.events_seen, app.prompts_sent, app.requests_seen);
+    let Counters { events: seq, prompts: turn, questions: request } = app.counters;
     format!("[V] seq={seq} state={state} session={session} turn={turn} request={request} agents={active}/{total}")
 }

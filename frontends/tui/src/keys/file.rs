@@ -1,0 +1,87 @@
+//! `tui/keybindings.json`, which gives an action's id a key or a list of keys.
+
+use std::path::Path;
+use std::{fs, io};
+
+use serde_json::{Map, Value};
+
+use super::{Action, Keymap, binding};
+
+type Changes = Map<String, Value>;
+
+impl Keymap {
+    /// The defaults with the changes in `file`, and a line for each change that was not understood.
+    pub fn load(file: &Path) -> (Self, Vec<String>) {
+        let mut keymap = Self::default();
+        let problems = match read(file) {
+            Ok(changes) => keymap.apply(&changes),
+            Err(error) => vec![format!("{error}; the default keys are in use")],
+        };
+        (keymap, problems.iter().map(|problem| format!("{}: {problem}", file.display())).collect())
+    }
+
+    fn apply(&mut self, changes: &Changes) -> Vec<String> {
+        let mut changed = Vec::new();
+        changes.iter().filter_map(|(id, keys)| self.bind(id, keys, &mut changed).err()).collect()
+    }
+
+    /// A key that is given to one action is taken from the others.
+    fn bind(&mut self, id: &str, keys: &Value, changed: &mut Vec<Action>) -> Result<(), String> {
+        let action = Action::named(id).ok_or_else(|| format!("no action `{id}`; /hotkeys has them all"))?;
+        let keys = keys.as_array().map_or(std::slice::from_ref(keys), Vec::as_slice);
+        let no_key = |key| format!("{key} for `{id}` is no key; write it like \"ctrl+o\"");
+        let bindings = keys.iter().map(|key| key.as_str().and_then(binding).ok_or_else(|| no_key(key)));
+        let bindings = bindings.collect::<Result<Vec<_>, _>>()?;
+        for others in &mut self.0 {
+            others.retain(|(_, taken)| bindings.iter().all(|(_, chord)| chord != taken));
+        }
+        if !changed.contains(&action) {
+            self.0[action as usize].clear();
+            changed.push(action);
+        }
+        self.0[action as usize].extend(bindings);
+        Ok(())
+    }
+}
+
+/// Gives `action` these keys, or with none its default. A file that cannot be read is left alone.
+pub fn save(file: &Path, action: Action, keys: &[&str]) -> Result<(), String> {
+    let write = || {
+        let mut changes = read(file)?;
+        changes.retain(|id, _| Action::named(id) != Some(action));
+        if !keys.is_empty() {
+            changes.insert(action.id().into(), keys.iter().map(|key| key.to_lowercase()).collect());
+        }
+        file.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(file, format!("{:#}\n", Value::Object(changes)))
+    };
+    write().map_err(|error| format!("{}: {error}", file.display()))
+}
+
+fn read(file: &Path) -> io::Result<Changes> {
+    let bytes = match fs::read(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        bytes => bytes?,
+    };
+    let (json, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if json.trim().is_empty() { Ok(Changes::new()) } else { Ok(serde_json::from_str(&json)?) }
+}
+
+#[cfg(test)]
+mod tests {
+    use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+    use super::*;
+
+    #[test]
+    fn a_good_change_applies_beside_a_bad_one() {
+        let mut keymap = Keymap::default();
+        let changes = r#"{"Composer.Toggle-Details": ["F2", "Ctrl+T"], "app.exit": "hyper+q", "todo": "f3"}"#;
+        let problems = keymap.apply(&serde_json::from_str(changes).unwrap());
+        let key = keymap.resolve(KeyEvent::new(KeyCode::Char('t'), KeyModifiers::CONTROL));
+        assert!(key.is(Action::Details) && !key.is(Action::Todos));
+        assert_eq!((keymap.label(Action::Details), keymap.label(Action::Quit)), ("F2", "Ctrl+D"));
+        let quit = r#""hyper+q" for `app.exit` is no key; write it like "ctrl+o""#;
+        assert_eq!(problems, [quit, "no action `todo`; /hotkeys has them all"]);
+    }
+}

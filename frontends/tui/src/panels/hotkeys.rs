@@ -1,0 +1,43 @@
+//! `/hotkeys`: each action with its keys, and changing them.
+
+use crate::app::App;
+use crate::keys::{Action, Keymap, file};
+use crate::widgets::{Field, Form, Item, List, Picked};
+use crate::{Outcome, Ui};
+
+pub async fn browse(ui: Ui, _: String) -> Outcome {
+    let item = |app: &App, action: Action| Item::new(action.summary(), action).detail(app.keymap.labels(action));
+    let items = || ui.with(|app| Action::ALL.iter().map(|action| item(app, *action)).collect::<Vec<_>>());
+    let list = ui.open(List::new("Keys", items()).enter("change"));
+    while let Some(Picked::Item(action)) = list.next().await {
+        change(&ui, action).await;
+        let items = items();
+        list.update(|list| list.set_items(items));
+    }
+    Ok(())
+}
+
+async fn change(ui: &Ui, action: Action) {
+    let current = ui.with(|app| app.keymap.labels(action));
+    let field = Field::text("Keys").value(&current).optional().placeholder("empty for the default");
+    let intro = format!("Write them like ctrl+o, f2. They go into tui/keybindings.json as {}.", action.id());
+    let form = ui.open(Form::new(action.summary(), [field]).intro(intro));
+    while let Some(typed) = form.next().await.and_then(|mut values| values.pop()).filter(|typed| *typed != current) {
+        let keys: Vec<&str> = typed.split_whitespace().map(|key| key.strip_suffix(',').unwrap_or(key)).collect();
+        let saved = ui.with(|app| {
+            keys.iter().try_for_each(|key| app.keymap.check_free(action, key))?;
+            file::save(&app.options.keybindings_file, action, &keys)
+        });
+        match saved {
+            Ok(()) => return ui.with(load),
+            Err(problem) => form.update(|form| form.set_error(problem)),
+        }
+    }
+}
+
+/// Reads `tui/keybindings.json`, and says what is wrong in it.
+pub fn load(app: &mut App) {
+    let (keymap, problems) = Keymap::load(&app.options.keybindings_file);
+    app.keymap = keymap;
+    problems.iter().for_each(|problem| app.chat.transcript.warn(problem));
+}

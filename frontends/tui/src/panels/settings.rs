@@ -1,0 +1,68 @@
+//! `/settings`, `/theme` and `/statusline`, which save their choices in `config.yaml`, and `/reload`.
+
+use mcode_protocol::Empty;
+use mcode_protocol::ext::ui::{self, Preference, Preferences, SetPreference};
+
+use super::hotkeys;
+use crate::status_line::ITEMS;
+use crate::widgets::{Choice, Item, List, Menu, Picked};
+use crate::{Outcome, Ui, format};
+
+const THEME: &str = "tui.theme";
+const SCREEN: &str = "tui.mode";
+
+pub async fn browse(ui: Ui, _: String) -> Outcome {
+    let item = |it: Preference| Item::new(&it.name, it.clone()).detail(it.current);
+    let Preferences { file, preferences } = ui.call(ui::PREFERENCES, Empty {}).await?;
+    let intro = format!("These and all other settings are in {}.", format::home_relative(&file));
+    let list = ui.open(List::new("Settings", preferences.into_iter().map(item)).intro(intro).enter("change"));
+    while let Some(Picked::Item(preference)) = list.next().await {
+        change(&ui, preference).await?;
+        let preferences = ui.call(ui::PREFERENCES, Empty {}).await?.preferences;
+        list.update(|list| list.set_items(preferences.into_iter().map(item)));
+    }
+    Ok(())
+}
+
+pub async fn theme(ui: Ui, name: String) -> Outcome {
+    if !name.is_empty() {
+        return save(&ui, THEME.into(), name).await;
+    }
+    let preferences = ui.call(ui::PREFERENCES, Empty {}).await?.preferences;
+    change(&ui, preferences.into_iter().find(|it| it.key == THEME).ok_or("This engine keeps no theme")?).await
+}
+
+async fn change(ui: &Ui, Preference { key, name, current, values }: Preference) -> Outcome {
+    let items = values.into_iter().map(|value| Item::new(&value, value.clone()).current(value == current));
+    match ui.pick(List::new(format!("{name} ({key})"), items).enter("save")).await {
+        Some(value) => save(ui, key, value).await,
+        None => Ok(()),
+    }
+}
+
+async fn save(ui: &Ui, key: String, value: String) -> Outcome {
+    let overrules_flag = key == SCREEN;
+    ui.call(ui::SET_PREFERENCE, SetPreference { key, value }).await?;
+    ui.with(|app| app.options.fullscreen.take_if(|_| overrules_flag));
+    ui.reload_settings().await
+}
+
+/// Items that stay keep their order, and new ones go last.
+pub async fn status_line(ui: Ui, _: String) -> Outcome {
+    let before: Vec<String> = ui.with(|app| app.facts.status_items().into_iter().map(String::from).collect());
+    let ticked = (0..ITEMS.len()).filter(|index| before.iter().any(|id| id == ITEMS[*index].id));
+    let choices = ITEMS.iter().map(|item| Choice::new(item.id).detail(item.summary));
+    let Some(answer) = ui.ask(Menu::new("Status line", "", choices).multiple(ticked)).await else { return Ok(()) };
+    let mut items: Vec<String> = answer.chosen.iter().map(|index| ITEMS[*index].id.to_owned()).collect();
+    items.sort_by_key(|id| before.iter().position(|old| old == id).unwrap_or(usize::MAX));
+    ui.call(ui::SET_STATUS_LINE, ui::StatusLine { items }).await?;
+    ui.reload_settings().await
+}
+
+/// The engine's command of the same name reads the rest.
+pub async fn reload(ui: Ui, _: String) -> Outcome {
+    ui.with(hotkeys::load);
+    ui.reload_settings().await?;
+    ui.with(|app| app.send(vec!["/reload".into()]));
+    Ok(())
+}
