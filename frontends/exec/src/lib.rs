@@ -1,6 +1,6 @@
 //! Runs one task without a terminal interface, and reports it to a script.
 //!
-//! Flags become a checked [`job::Job`], a [`run::Run`] drives it through the engine, and what happens goes to the
+//! Flags become a checked [`job::Job`], [`run`] drives it through the engine, and what happens goes to the
 //! [`reporter::Reporter`] as the [`events`] that `stream-json` prints.
 //!
 //! Invariants: stdout holds only the result, and exit code 0 means that the answer is whole.

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use mcode_protocol::ext::review::{DiffSide, Finding, FindingPriority, FindingTarget, Review, ReviewVerdict};
+use mcode_protocol::ext::review::FindingPriority::{self, P0, P1, P2, P3};
+use mcode_protocol::ext::review::{DiffSide, Finding, FindingTarget, Review, ReviewVerdict};
 use serde::Serialize;
 use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;
@@ -10,13 +11,22 @@ use url::form_urlencoded::byte_serialize;
 use crate::diagnostics::sha256;
 use crate::events::SCHEMA_VERSION;
 
-/// Each priority's meaning, SARIF level and GitLab severity.
-const PRIORITIES: [(FindingPriority, &str, &str, &str); 4] = [
-    (FindingPriority::P0, "Must not ship", "error", "blocker"),
-    (FindingPriority::P1, "Fix before merging", "error", "critical"),
-    (FindingPriority::P2, "Should be fixed", "warning", "major"),
-    (FindingPriority::P3, "Minor", "note", "minor"),
-];
+/// What a priority is called elsewhere.
+struct Rank {
+    meaning: &'static str,
+    sarif_level: &'static str,
+    gitlab_severity: &'static str,
+}
+
+fn rank(priority: FindingPriority) -> Rank {
+    let (meaning, sarif_level, gitlab_severity) = match priority {
+        P0 => ("Must not ship", "error", "blocker"),
+        P1 => ("Fix before merging", "error", "critical"),
+        P2 => ("Should be fixed", "warning", "major"),
+        P3 => ("Minor", "note", "minor"),
+    };
+    Rank { meaning, sarif_level, gitlab_severity }
+}
 
 pub fn text(review: &Review) -> String {
     let findings = review
@@ -40,7 +50,8 @@ pub fn json(review: &Review) -> Value {
 
 /// SARIF 2.1.0.
 pub fn sarif(review: &Review) -> Value {
-    let rules = PRIORITIES.map(|(id, meaning, level, _)| {
+    let rules = [P0, P1, P2, P3].map(|id| {
+        let Rank { meaning, sarif_level: level, .. } = rank(id);
         json!({"id": id, "shortDescription": {"text": meaning}, "defaultConfiguration": {"level": level}})
     });
     let results = fingerprinted(review).map(|(finding, fingerprint)| {
@@ -51,7 +62,7 @@ pub fn sarif(review: &Review) -> Value {
         let region = json!({"startLine": start, "endLine": end});
         json!({
             "ruleId": finding.priority,
-            "level": PRIORITIES[finding.priority as usize].2,
+            "level": rank(finding.priority).sarif_level,
             "message": {"text": description(finding)},
             "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
             "partialFingerprints": {"mcode/v1": fingerprint},
@@ -79,7 +90,7 @@ pub fn code_quality(review: &Review) -> Value {
             "description": description(finding),
             "check_name": format!("mcode/{:?}", finding.priority),
             "fingerprint": fingerprint,
-            "severity": PRIORITIES[finding.priority as usize].3,
+            "severity": rank(finding.priority).gitlab_severity,
             "location": {"path": finding.path, "lines": {"begin": begin, "end": end}},
         })
     };

@@ -25,7 +25,7 @@ use crate::turn::Turn;
 /// How long a cancelled turn may take to stop its commands.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Run<'a> {
+struct Run<'a> {
     job: &'a Job,
     client: &'a Client,
     events: Events,
@@ -61,7 +61,7 @@ impl Run<'_> {
         Ok(match self.round(&session, &recovery.prompt, deadline, interrupts).await.0 {
             Ending::Answered(answer) | Ending::Rejected(answer) => Ending::BudgetLimited(answer),
             // The first round ran out of time before it had anything to sum up.
-            Ending::Failed { exit_code: 2, .. } => Ending::Timeout,
+            Ending::Failed { error, .. } if error.code == "INVALID_INPUT" => Ending::Timeout,
             ending => ending,
         })
     }
@@ -107,8 +107,8 @@ impl Run<'_> {
     ) -> (Ending, bool) {
         let mut turn = Turn::new(session.clone());
         self.out.report(&Event::TurnStarted);
-        let (Ok(cut_short) | Err(cut_short)) =
-            interrupts.unless_by(deadline, self.follow(session, prompt, &mut turn)).await.map_err(Some);
+        let cut_short =
+            interrupts.unless_by(deadline, self.follow(session, prompt, &mut turn)).await.unwrap_or_else(Some);
         if matches!(cut_short, Some(Ending::Timeout | Ending::Cancelled | Ending::StdoutClosed)) && turn.has_begun() {
             self.out.note_interruption();
             self.client.notify(acp::CANCEL, &CancelSessionNotification::new(session.clone()));

@@ -63,7 +63,10 @@ pub(crate) async fn login(flags: Flags, client: &Client) -> Outcome {
             candidates.iter().position(is_meant).ok_or_else(unknown)?
         }
         None if !ask::has_terminal() => return Err(Error::invalid("name a provider, as in `mcode login minimax`")),
-        None => ask::choice("Provider", candidates.iter().filter(|it| it.id != MINIMAX).map(|it| it.name.as_str()))?,
+        None => {
+            candidates.retain(|it| it.id != MINIMAX);
+            ask::choice("Provider", candidates.iter().map(|it| it.name.as_str()))?
+        }
     };
     let provider = candidates.swap_remove(index);
     let can_sign_in = !provider.login_methods.is_empty() || provider.access == PresetAccess::SignIn;

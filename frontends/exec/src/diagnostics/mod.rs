@@ -108,24 +108,7 @@ impl Diagnostics {
         });
         let mut complete = write("execution.json", &[&head, &json!(ids), &times, &run, &end]);
         if status != Status::Succeeded {
-            let answer = redact(&self.last_answer);
-            let saved = &answer[..answer.floor_char_boundary(MAX_SAVED_ANSWER_BYTES)];
-            let mut error = json!(ending.error());
-            if let Some(Value::String(message)) = error.get_mut("message") {
-                *message = redact(message);
-            }
-            let is_json = serde_json::from_str::<Value>(&self.last_answer).is_ok();
-            let validation = (error["code"] == "STRUCTURED_OUTPUT_INVALID").then_some(if is_json {
-                "schema_mismatch"
-            } else {
-                "invalid_json"
-            });
-            let failure = json!({
-                "status": status, "error": error, "answerSource": (!saved.is_empty()).then_some("completed_message"),
-                "answerBytes": self.last_answer.len(), "finishReason": activity.finish_reason,
-                "validationKind": validation, "savedBytes": saved.len(), "truncated": saved.len() < answer.len(),
-                "redacted": true,
-            });
+            let (failure, saved) = self.failure(ending);
             complete &= write("failure.json", &[&head, &activity.counters(), &failure]);
             complete &= save(&activity.folder.join("failure-answer.txt"), saved);
         }
@@ -143,6 +126,27 @@ impl Diagnostics {
                 "endedAt": ended_at, "remainingMs": deadline_at.saturating_sub(ended_at), "status": status,
             }));
         }
+    }
+
+    /// The fields of `failure.json`, and as much of the last answer as is saved. Both are redacted.
+    fn failure(&self, ending: &Ending) -> (Value, String) {
+        let answer = redact(&self.last_answer);
+        let saved = &answer[..answer.floor_char_boundary(MAX_SAVED_ANSWER_BYTES)];
+        let mut error = json!(ending.error());
+        if let Some(Value::String(message)) = error.get_mut("message") {
+            *message = redact(message);
+        }
+        let is_json = serde_json::from_str::<Value>(&self.last_answer).is_ok();
+        let invalidity = if is_json { "schema_mismatch" } else { "invalid_json" };
+        let validation = (error["code"] == "STRUCTURED_OUTPUT_INVALID").then_some(invalidity);
+        let fields = json!({
+            "status": ending.status(), "error": error,
+            "answerSource": (!saved.is_empty()).then_some("completed_message"),
+            "answerBytes": self.last_answer.len(), "finishReason": self.activity.finish_reason,
+            "validationKind": validation, "savedBytes": saved.len(), "truncated": saved.len() < answer.len(),
+            "redacted": true,
+        });
+        (fields, saved.to_owned())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Input goes down a stack: the top panel, the search, the completion menu, then everything else.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, MouseButton, MouseEvent, MouseEventKind};
@@ -192,7 +193,7 @@ impl App {
         if afresh {
             self.viewport.follow();
         }
-        let look = Look { width: Terminal::size().width, details: self.details, cwd: &self.cwd };
+        let look = look(self.details, &self.cwd);
         let query = search.editor.text();
         search.missed = !query.is_empty() && !self.viewport.find(&self.chat.transcript, look, query, earlier);
     }
@@ -220,12 +221,16 @@ impl App {
     }
 
     fn scroll(&mut self, rows: isize) {
-        let look = Look { width: Terminal::size().width, details: self.details, cwd: &self.cwd };
+        let look = look(self.details, &self.cwd);
         self.viewport.scroll(&self.chat.transcript, look, rows);
     }
 
     fn drag(&mut self, row: usize) {
-        let look = Look { width: Terminal::size().width, details: self.details, cwd: &self.cwd };
+        let look = look(self.details, &self.cwd);
         self.viewport.drag(&self.chat.transcript, look, row);
     }
+}
+
+fn look(details: bool, cwd: &Path) -> Look<'_> {
+    Look { width: Terminal::size().width, details, cwd }
 }

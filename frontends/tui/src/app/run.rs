@@ -19,7 +19,7 @@ pub async fn run(ui: &Ui, terminal: &mut Terminal) -> io::Result<()> {
     app.borrow().spawn(Ui::listen);
     app.borrow().spawn(Ui::start);
     let mut draw_at = Some(Instant::now());
-    let (mut drawn, mut lent) = (Instant::now() - FRAME, None::<Instant>);
+    let (mut drawn_at, mut returned_at) = (Instant::now() - FRAME, None::<Instant>);
     loop {
         if take_input(ui, terminal).await {
             draw_at = Some(Instant::now());
@@ -29,7 +29,7 @@ pub async fn run(ui: &Ui, terminal: &mut Terminal) -> io::Result<()> {
             let read = reader.pause().await;
             app.borrow_mut().type_ahead.inputs.extend(read);
             terminal.lend(work)?;
-            (draw_at, lent) = (Some(Instant::now()), Some(Instant::now()));
+            (draw_at, returned_at) = (Some(Instant::now()), Some(Instant::now()));
             continue;
         } else if app.borrow().quitting {
             break;
@@ -38,16 +38,16 @@ pub async fn run(ui: &Ui, terminal: &mut Terminal) -> io::Result<()> {
             draw_at = terminal.resizing_until();
             if draw_at.is_none() {
                 app.borrow_mut().draw(terminal);
-                drawn = Instant::now();
+                drawn_at = Instant::now();
             }
         }
-        let alarm = app.borrow().next_alarm(drawn).filter(|_| draw_at.is_none());
-        let soon = draw_at.unwrap_or(drawn + FRAME);
+        let alarm = app.borrow().next_alarm(drawn_at).filter(|_| draw_at.is_none());
+        let soon = draw_at.unwrap_or(drawn_at + FRAME);
         tokio::select! {
             biased;
             is_interrupt = signals.next() => {
                 // A Ctrl+C that was typed at the editor reaches us too, once we have the terminal back.
-                if !is_interrupt || lent.is_none_or(|at| at.elapsed() > Duration::from_secs(1)) {
+                if !is_interrupt || returned_at.is_none_or(|at| at.elapsed() > Duration::from_secs(1)) {
                     break;
                 }
             }
@@ -115,10 +115,10 @@ impl App {
     }
 
     /// When something changes by itself. At rest, that is never.
-    fn next_alarm(&self, drawn: Instant) -> Option<Instant> {
+    fn next_alarm(&self, drawn_at: Instant) -> Option<Instant> {
         let spins = self.chat.is_busy() && self.panels.top().is_none();
         let flash = self.flash.as_ref().map(|(_, until)| *until);
-        let spin = spins.then_some(drawn + activity::TICK);
+        let spin = spins.then_some(drawn_at + activity::TICK);
         let alarms = [spin, flash, self.save_draft_at, self.type_ahead.release_time(), self.facts.custom_due];
         alarms.into_iter().flatten().min()
     }

@@ -191,7 +191,7 @@ impl App {
         let lead = if is_first { std::mem::take(&mut self.chat.transcript) } else { banner(&self.cwd, &self.keymap) };
         let sending = if is_first { std::mem::take(&mut self.chat.sending) } else { Vec::new() };
         let chat = self.chat_mut(session);
-        chat.transcript.follow(lead);
+        chat.transcript.prepend(lead);
         chat.sending = sending;
         self.show_chat(session);
         self.side = None;

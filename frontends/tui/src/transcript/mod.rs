@@ -178,9 +178,9 @@ impl Transcript {
     }
 
     /// Puts `earlier` before this transcript, of which nothing is printed yet.
-    pub fn follow(&mut self, mut earlier: Self) {
-        std::mem::swap(self, &mut earlier);
-        self.cells.append(&mut earlier.cells);
+    pub fn prepend(&mut self, earlier: Self) {
+        let later = std::mem::replace(self, earlier);
+        self.cells.extend(later.cells);
     }
 
     /// Leaves all but the end of a long backlog out of the scrollback.

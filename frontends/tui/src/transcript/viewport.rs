@@ -22,19 +22,26 @@ pub struct Viewport {
 }
 
 /// A transcript as it is drawn now. The last column is the scrollbar's.
-struct Sheet<'a>(&'a Transcript, Look<'a>);
+struct Sheet<'a> {
+    transcript: &'a Transcript,
+    look: Look<'a>,
+}
 
 impl<'a> Sheet<'a> {
     fn new(transcript: &'a Transcript, look: Look<'a>) -> Self {
-        Self(transcript, Look { width: look.width.saturating_sub(2).max(2), ..look })
+        Self { transcript, look: Look { width: look.width.saturating_sub(2).max(2), ..look } }
     }
 
     fn len(&self) -> usize {
-        self.0.cells.len()
+        self.transcript.cells.len()
     }
 
     fn rows(&self, cell: usize) -> Vec<Row> {
-        if cell < self.len() { self.0.render(cell, &mut Progress::default(), self.1).into_rows() } else { Vec::new() }
+        if cell < self.len() {
+            self.transcript.render(cell, &mut Progress::default(), self.look).into_rows()
+        } else {
+            Vec::new()
+        }
     }
 
     fn up(&self, (mut cell, mut row): Place, rows: usize) -> Place {
@@ -60,18 +67,18 @@ impl<'a> Sheet<'a> {
     }
 
     fn guess(&self, cell: &Cell) -> usize {
-        let rows = cell.texts().iter().map(|text| text.len()).sum::<usize>() / self.1.width.min(50) + 2;
-        if cell.is_step() && !self.1.details { rows.min(5) } else { rows }
+        let rows = cell.texts().iter().map(|text| text.len()).sum::<usize>() / self.look.width.min(50) + 2;
+        if cell.is_step() && !self.look.details { rows.min(5) } else { rows }
     }
 
     /// The guessed number of rows above `place`.
     fn offset(&self, (cell, row): Place) -> usize {
-        let above: usize = self.0.cells.iter().take(cell).map(|it| self.guess(it)).sum();
-        above + self.0.cells.get(cell).map_or(0, |it| self.guess(it) * row / self.rows(cell).len().max(1))
+        let above: usize = self.transcript.cells.iter().take(cell).map(|it| self.guess(it)).sum();
+        above + self.transcript.cells.get(cell).map_or(0, |it| self.guess(it) * row / self.rows(cell).len().max(1))
     }
 
     fn place(&self, mut offset: usize) -> Place {
-        for (index, cell) in self.0.cells.iter().enumerate() {
+        for (index, cell) in self.transcript.cells.iter().enumerate() {
             match offset.checked_sub(self.guess(cell)) {
                 Some(rest) => offset = rest,
                 None => return (index, offset * self.rows(index).len() / self.guess(cell)),
@@ -84,7 +91,7 @@ impl<'a> Sheet<'a> {
     fn matches(&self, cell: usize, query: &str) -> Vec<Place> {
         // Markup may stand between words, so the source is searched for just one of them.
         let word = query.split_whitespace().max_by_key(|word| word.len()).unwrap_or(query);
-        if !self.0.cells[cell].texts().iter().any(|text| text.to_ascii_lowercase().contains(word)) {
+        if !self.transcript.cells[cell].texts().iter().any(|text| text.to_ascii_lowercase().contains(word)) {
             return Vec::new();
         }
         let rows = self.rows(cell).into_iter().enumerate();
