@@ -1,4 +1,4 @@
-//! File ownership, modes and limits, which differ between operating systems.
+//! File ownership, modes, pipes and limits, which differ between operating systems.
 
 use std::fs::{DirBuilder, File, Metadata};
 use std::io;
@@ -55,6 +55,17 @@ pub fn limit_own_resources(heap_bytes: u64, cpu_seconds: u64) {
         }
     }
 }
+
+/// Lets a fast writer run a megabyte ahead of us, rather than be put to sleep and woken for each few kilobytes.
+///
+/// Only for a pipe that needs it: once a user's pipes hold 64 MiB in all, Linux makes their new ones tiny.
+#[cfg(target_os = "linux")]
+pub fn widen_pipe(pipe: &impl std::os::fd::AsFd) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn widen_pipe<Pipe>(_: &Pipe) {}
 
 /// What tells one state of a file from another, beside its size.
 #[derive(Debug, Clone, Copy)]

@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcode_host::platform::widen_pipe;
 use mcode_sandbox::{Child, Program};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -26,6 +27,8 @@ const LIVE_BYTES: usize = 8 * 1024;
 /// How often to look for new servers and protected files of a sandboxed job.
 const PATROL_INTERVAL: Duration = Duration::from_millis(500);
 const STREAM_BYTES: usize = 16 * 1024;
+/// A command that has written this much gets a wider pipe.
+const FLOOD_BYTES: usize = 4 << 20;
 
 /// Nobody is there to answer a pager, an editor or a prompt.
 const UNATTENDED: [(&str, &str); 10] = [
@@ -156,7 +159,7 @@ impl Job {
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let (closed, mut has_ports) = (CancellationToken::new(), false);
         let read = async {
-            tokio::join!(self.read(stdout, &self.stdout), self.read(stderr, &self.stderr));
+            tokio::join!(self.read(stdout, widen_pipe, &self.stdout), self.read(stderr, widen_pipe, &self.stderr));
             closed.cancel();
             std::future::pending().await
         };
@@ -210,14 +213,20 @@ impl Job {
         ending
     }
 
-    async fn read(&self, pipe: Option<impl AsyncRead + Unpin>, stream: &Mutex<Recent>) {
+    async fn read<Pipe: AsyncRead + Unpin>(&self, pipe: Option<Pipe>, widen: fn(&Pipe), stream: &Mutex<Recent>) {
         let Some(mut pipe) = pipe else { return };
         let keep = |bytes: &[u8]| {
             self.log.lock().push(bytes);
             stream.lock().push(bytes);
         };
-        let mut buffer = Vec::with_capacity(64 * 1024);
-        while let Ok(1..) = pipe.read_buf(&mut buffer).await {
+        let (mut buffer, mut total) = (Vec::with_capacity(64 * 1024), 0);
+        while let Ok(count @ 1..) = pipe.read_buf(&mut buffer).await {
+            if total < FLOOD_BYTES {
+                total += count;
+                if total >= FLOOD_BYTES {
+                    widen(&pipe);
+                }
+            }
             // Half a character waits for its rest, or the other stream could land in the middle of it.
             let whole = whole_characters(&buffer);
             keep(&buffer[..whole]);
