@@ -45,7 +45,7 @@ pub struct TreeId {
 
 impl Vault {
     pub fn file(state_dir: &Path) -> PathBuf {
-        state_dir.join("checkpoints-1.db")
+        state_dir.join("checkpoints-2.db")
     }
 
     pub fn open(state_dir: &Path) -> Result<Self> {

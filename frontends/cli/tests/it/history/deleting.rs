@@ -17,7 +17,7 @@ impl Story {
 
     /// Those of `texts` that are anywhere in the bytes of the checkpoints' file.
     fn saved<const N: usize>(&self, texts: [&'static str; N]) -> Vec<&'static str> {
-        let bytes = self.scenario.read_bytes(self.scenario.data_dir().join("mcode/checkpoints-1.db"));
+        let bytes = self.scenario.read_bytes(self.scenario.data_dir().join("mcode/checkpoints-2.db"));
         let vault = String::from_utf8_lossy(&bytes);
         texts.into_iter().filter(|text| vault.contains(text)).collect()
     }

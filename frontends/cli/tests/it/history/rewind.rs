@@ -219,7 +219,7 @@ fn in_a_home_folder_the_tools_are_covered_and_commands_are_said_not_to_be() {
 fn a_version_that_was_not_saved_is_never_stood_in_for() {
     let mut story = Story::new(Scenario::new().file("a", "1"));
     let (vault, aside) =
-        (story.scenario.data_dir().join("mcode/checkpoints-1.db"), story.scenario.root().join("aside"));
+        (story.scenario.data_dir().join("mcode/checkpoints-2.db"), story.scenario.root().join("aside"));
     story.turn("one", [edit("a", "1", "2")]);
     fs::rename(&vault, &aside).unwrap();
     fs::create_dir(&vault).unwrap();
@@ -239,7 +239,7 @@ fn a_version_that_was_not_saved_is_never_stood_in_for() {
 
 #[test]
 fn damaged_checkpoints_cost_one_turn_and_no_more() {
-    let mut story = Story::new(Scenario::new().file("a", "1").data_file("mcode/checkpoints-1.db", [7; 5000]));
+    let mut story = Story::new(Scenario::new().file("a", "1").data_file("mcode/checkpoints-2.db", [7; 5000]));
     story.turn("one", [edit("a", "1", "2")]);
     story.turn("two", [edit("a", "2", "3")]);
     story.rewind(json!({"scope": "both"}));
@@ -250,7 +250,7 @@ fn damaged_checkpoints_cost_one_turn_and_no_more() {
 fn a_turn_that_only_looks_saves_nothing() {
     let mut story = Story::new(Scenario::new().file("a", "1"));
     story.turn("go", [read("a"), bash("ls | head")]);
-    assert!(!story.scenario.data_dir().join("mcode/checkpoints-1.db").exists());
+    assert!(!story.scenario.data_dir().join("mcode/checkpoints-2.db").exists());
 }
 
 #[test]
