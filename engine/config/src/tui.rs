@@ -2,27 +2,36 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Paths, read_user_json};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TuiConfig {
-    /// The background that the colours suit. `auto` asks the terminal. `MCODE_THEME` comes before it.
-    pub theme: Theme,
-    /// Whether the transcript is in the scrollback or on the alternate screen. `--tui-mode` comes before it.
-    pub mode: TuiMode,
+    /// `NAME`, `NAME/dark` or `NAME/light`. A name alone suits the background that the terminal reports.
+    pub theme: Option<String>,
+    /// Whether the transcript is in the scrollback, the default, or on the alternate screen. `--tui-mode` comes before it.
+    pub mode: Option<TuiMode>,
     /// The items of the status line, in order. Unknown ids are ignored.
     pub status_line: Option<Vec<String>>,
     pub custom_status_line: Option<CustomStatusLine>,
     pub notifications: Notifications,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Theme {
-    #[default]
-    Auto,
-    Dark,
-    Light,
+impl TuiConfig {
+    /// Takes a theme or mode that the config leaves open from MiniMax Code's own file, if that can be read.
+    pub fn inherit(&mut self, paths: &Paths) {
+        let read = |file| read_user_json::<Value>(&paths.data.join(file)).ok().flatten();
+        let Some(theirs) = ["tui/tui-settings.json", "tui-settings.json"].into_iter().find_map(read) else { return };
+        // `minimax` is its name for the default theme.
+        let ours = |theme: &str| match theme.trim().strip_prefix("minimax") {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("default{rest}"),
+            _ => theme.to_owned(),
+        };
+        self.theme = self.theme.take().or_else(|| theirs["theme"].as_str().map(ours));
+        self.mode = self.mode.or_else(|| TuiMode::deserialize(&theirs["tuiMode"]).ok());
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -74,7 +74,7 @@ commands! {
     "doctor" "" "Check the config, providers, sandbox and terminal" => doctor::doctor;
 
     "settings config" "" "Change the theme, screen, notifications and defaults" => settings::browse;
-    "theme" "[auto | dark | light]" "Choose the background that the colours suit" => settings::theme;
+    "theme" "[name][/dark | /light]" "Choose the colours" => theme::choose;
     "statusline" "" "Choose what the status line shows" => settings::status_line;
     "hotkeys" "" "See and change the keys" => hotkeys::browse;
     "reload" "" "Read settings, keys, skills, hooks and plugins again" => settings::reload;

@@ -12,7 +12,7 @@ use ratatui::style::Style;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 use tokio::sync::Notify;
 
-use crate::style;
+use crate::style::Role;
 use crate::text::{self, Row};
 
 /// Longer lines are minified or data, and can take a grammar seconds.
@@ -74,7 +74,7 @@ pub fn code(language: &str, lines: &[&str]) -> Code {
             let _ = JOBS.send(Job { language: language.to_owned(), lines });
         }
     }
-    rows.extend(lines[rows.len()..].iter().map(|line| Row::raw((*line).to_owned())));
+    rows.extend(lines[rows.len()..].iter().map(|line| text::row((*line).to_owned(), Role::Code.style())));
     Code { rows, settled }
 }
 
@@ -110,7 +110,7 @@ fn work(queue: &mpsc::Receiver<Job>) {
         }
         let color = |(key, line): &(u64, String)| {
             let colors = last.as_mut().and_then(|parser| parser.read(*key, line, &syntaxes));
-            (*key, colors.unwrap_or_else(|| vec![(line.len(), style::PLAIN)]))
+            (*key, colors.unwrap_or_else(|| vec![(line.len(), Role::Code.style())]))
         };
         let colors: Vec<_> = job.lines[resume_at.map_or(0, |at| at + 1)..].iter().map(color).collect();
         let mut memory = MEMORY.lock();
@@ -150,22 +150,25 @@ impl Parser {
 fn style_of(scopes: &ScopeStack) -> Style {
     static STYLES: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
         let styles = [
-            ("comment", style::DIM),
-            ("string markup.inserted", style::GOOD),
-            ("markup.deleted", style::BAD),
-            ("keyword.operator", style::PLAIN),
-            ("keyword storage variable.language", style::SPECIAL),
-            ("constant entity.other.attribute-name", style::WARN),
-            ("entity.name.function entity.name.tag support.function support.macro variable.function", style::INFO),
-            ("entity.name support.type support.class markup.heading meta.diff", style::ACCENT),
+            ("comment", Role::Comment),
+            ("string.regexp", Role::Pattern),
+            ("string markup.inserted", Role::Quoted),
+            ("markup.deleted", Role::Deleted),
+            ("keyword.operator", Role::Code),
+            ("keyword storage variable.language", Role::Keyword),
+            ("constant.other.symbol", Role::Symbol),
+            ("constant entity.other.attribute-name", Role::Constant),
+            ("entity.name.tag", Role::Tag),
+            ("entity.name.function support.function support.macro variable.function", Role::Function),
+            ("entity.name support.type support.class markup.heading meta.diff", Role::Type),
         ];
-        let each = |(names, style): (&'static str, Style)| {
-            names.split(' ').filter_map(move |name| Some((Scope::new(name).ok()?, style)))
+        let each = |(names, role): (&'static str, Role)| {
+            names.split(' ').filter_map(move |name| Some((Scope::new(name).ok()?, role.style())))
         };
         styles.into_iter().flat_map(each).collect()
     });
     let style = |scope: &Scope| STYLES.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope)).map(|(_, style)| *style);
-    scopes.as_slice().iter().rev().find_map(style).unwrap_or_default()
+    scopes.as_slice().iter().rev().find_map(style).unwrap_or(Role::Code.style())
 }
 
 /// The licences of the embedded grammars and themes, as Markdown.

@@ -15,6 +15,7 @@ mod diff;
 mod editor;
 mod format;
 mod highlight;
+mod json_file;
 mod keys;
 mod markdown;
 mod panels;
@@ -23,6 +24,7 @@ mod status_line;
 mod style;
 mod terminal;
 mod text;
+mod theme;
 mod transcript;
 mod ui;
 mod widgets;
@@ -61,6 +63,7 @@ pub struct Options {
     /// Nothing leaves it to the config.
     pub fullscreen: Option<bool>,
     pub keybindings_file: PathBuf,
+    pub themes_folder: PathBuf,
     /// Earlier prompts.
     pub history_file: PathBuf,
     /// What was left in the composer in this workspace.

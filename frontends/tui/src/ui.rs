@@ -14,6 +14,7 @@ use mcode_protocol::{Error, Method};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
+use tokio::task::JoinHandle;
 
 use crate::app::App;
 use crate::widgets::{Body, Choice, Field, Form, List, Menu, Open, Page, Panel, Picked};
@@ -39,18 +40,27 @@ pub struct Shared {
     pub news: watch::Sender<()>,
 }
 
+/// A flow that ends when this is dropped.
+pub struct Owned(pub JoinHandle<()>);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Ui(pub Rc<Shared>);
 
 impl Ui {
-    pub fn spawn(shared: &Weak<Shared>, flow: impl AsyncFnOnce(Self) -> Outcome + 'static) {
-        let Some(ui) = shared.upgrade().map(Self) else { return };
-        tokio::task::spawn_local(async move {
+    pub fn spawn(shared: &Weak<Shared>, flow: impl AsyncFnOnce(Self) -> Outcome + 'static) -> Option<JoinHandle<()>> {
+        let ui = Self(shared.upgrade()?);
+        Some(tokio::task::spawn_local(async move {
             if let Err(failure) = flow(ui.clone()).await {
                 ui.report(failure);
             }
-        });
+        }))
     }
 
     /// Reads or changes the state, which is then drawn. `change` must not use a `Ui` itself.

@@ -9,6 +9,9 @@ use crate::Empty;
 use crate::method::methods;
 use crate::v2::SessionId;
 
+/// The preference that also takes values that it does not list, since only a client knows its themes.
+pub const THEME_KEY: &str = "tui.theme";
+
 methods! {
     requests {
         /// What `tui` in the config says.
@@ -31,6 +34,8 @@ methods! {
 pub struct Settings {
     #[serde(default)]
     pub theme: Theme,
+    /// In lower case. Null leaves it to the client.
+    pub theme_name: Option<String>,
     #[serde(default)]
     pub fullscreen: bool,
     /// The ids of its items. Null leaves them to the client.
@@ -40,6 +45,7 @@ pub struct Settings {
     pub notify_method: NotifyMethod,
 }
 
+/// The background that the colours suit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Theme {
@@ -47,6 +53,19 @@ pub enum Theme {
     Auto,
     Dark,
     Light,
+}
+
+impl Theme {
+    pub const WORDS: [(&str, Self); 3] = [("auto", Self::Auto), ("dark", Self::Dark), ("light", Self::Light)];
+
+    /// Takes `NAME`, `NAME/dark` or `dark` apart. Any other ending is part of the name.
+    pub fn split(choice: &str) -> (Option<String>, Self) {
+        let choice = choice.trim().to_lowercase();
+        let (name, ending) = choice.rsplit_once('/').unwrap_or(("", &choice));
+        let known = Self::WORDS.into_iter().find(|(word, _)| *word == ending.trim());
+        let (name, appearance) = known.map_or((choice.as_str(), Self::Auto), |(_, it)| (name.trim(), it));
+        ((!name.is_empty()).then(|| name.to_owned()), appearance)
+    }
 }
 
 /// When the user's status command is run, and how its output is shown.

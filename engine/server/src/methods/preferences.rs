@@ -2,7 +2,7 @@
 
 use mcode_config::Config;
 use mcode_protocol::Error;
-use mcode_protocol::ext::ui::{Preference, SetPreference};
+use mcode_protocol::ext::ui::{Preference, SetPreference, THEME_KEY};
 use serde_json::{Value, json};
 
 struct Key {
@@ -22,8 +22,8 @@ fn keys(config: &Config) -> [Key; 9] {
     let (tui, at_once) = (&config.tui, config.subagent.max_concurrent_per_session);
     let (when, method) = (json!(tui.notifications.when), json!(tui.notifications.method));
     [
-        key("tui.theme", "Theme", json!(tui.theme), words(&["auto", "dark", "light"])),
-        key("tui.mode", "Screen", json!(tui.mode), words(&["regular", "fullscreen"])),
+        key(THEME_KEY, "Theme", json!(tui.theme.as_deref().unwrap_or("default")), words(&["auto", "dark", "light"])),
+        key("tui.mode", "Screen", json!(tui.mode.unwrap_or_default()), words(&["regular", "fullscreen"])),
         key("tui.notifications.when", "Notify", when, words(&["unfocused", "always", "never"])),
         key("tui.notifications.method", "Notify by", method, words(&["auto", "osc9", "osc777", "bel"])),
         key("permissionMode", "Mode of new sessions", json!(config.permission_mode), modes),
@@ -53,8 +53,10 @@ pub(super) fn patch(request: &SetPreference) -> Result<Value, Error> {
     let key = key.ok_or_else(|| Error::invalid(format!("`{}` is no preference; edit config.yaml", request.key)))?;
     let labels = || key.values.iter().map(|(label, _)| *label).collect::<Vec<_>>().join(", ");
     let chosen = key.values.iter().find(|(label, _)| label.eq_ignore_ascii_case(&request.value));
-    let (_, value) = chosen.ok_or_else(|| Error::invalid(format!("{} is one of: {}", key.path, labels())))?;
-    Ok(key.path.rsplit('.').fold(value.clone(), |inner, name| json!({ name: inner })))
+    let chosen =
+        chosen.map(|(_, value)| value.clone()).or_else(|| (key.path == THEME_KEY).then(|| json!(request.value)));
+    let value = chosen.ok_or_else(|| Error::invalid(format!("{} is one of: {}", key.path, labels())))?;
+    Ok(key.path.rsplit('.').fold(value, |inner, name| json!({ name: inner })))
 }
 
 #[cfg(test)]

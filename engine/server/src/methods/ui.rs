@@ -19,26 +19,30 @@ const MAX_LINES: u16 = 10;
 const MAX_OUTPUT_BYTES: u64 = 16 << 10;
 
 pub(super) fn register(router: &mut Router<Link>) {
-    router.on(SETTINGS, async |link, Empty {}| Ok(settings(link.engine().config().map_err(wire_error)?.tui)));
+    router.on(SETTINGS, async |link, Empty {}| Ok(settings(in_force(&link)?.tui)));
     router.on(SET_STATUS_LINE, async |link, line| save(link, json!({"tui": {"statusLine": line.items}})).await);
     router.on(STATUS_COMMAND, run_status_command);
     router.on(PREFERENCES, async |link, Empty {}| {
-        let preferences = preferences::list(&link.engine().config().map_err(wire_error)?);
+        let preferences = preferences::list(&in_force(&link)?);
         Ok(Preferences { file: link.engine().paths.config_file.clone(), preferences })
     });
     router.on(SET_PREFERENCE, async |link, request| save(link, preferences::patch(&request)?).await);
 }
 
+fn in_force(link: &Link) -> Result<config::Config, Error> {
+    let mut config = link.engine().config().map_err(wire_error)?;
+    config.tui.inherit(&link.engine().paths);
+    Ok(config)
+}
+
 fn settings(tui: config::TuiConfig) -> Settings {
     let is = |value: &Option<String>, word| value.as_deref().is_some_and(|value| value.eq_ignore_ascii_case(word));
     let custom = tui.custom_status_line.filter(|custom| !custom.command.trim().is_empty());
+    let (theme_name, theme) = Theme::split(&tui.theme.unwrap_or_default());
     Settings {
-        theme: match tui.theme {
-            config::Theme::Auto => Theme::Auto,
-            config::Theme::Dark => Theme::Dark,
-            config::Theme::Light => Theme::Light,
-        },
-        fullscreen: tui.mode == config::TuiMode::Fullscreen,
+        theme,
+        theme_name,
+        fullscreen: tui.mode == Some(config::TuiMode::Fullscreen),
         status_line: tui.status_line,
         custom_status: custom.map(|custom| {
             let position = if is(&custom.position, "above") { Position::Above } else { Position::Below };

@@ -112,7 +112,7 @@ pub(crate) async fn show(command: &str, launch: Launch) -> Outcome {
 }
 
 async fn start(place: Place, launch: Launch, opening: Opening, open: OpenMeta, prompt: Option<String>) -> Outcome {
-    // Keys and drafts are this machine's, wherever the engine runs.
+    // Keys, themes and drafts are this machine's, wherever the engine runs.
     let paths = Paths::locate(launch.profile.as_deref(), None).map_err(Error::invalid)?;
     let (state, is_remote) = (paths.state.join("tui"), launch.engine.is_some());
     let here = std::env::current_dir().map_err(|error| Error::invalid(format!("cannot find this folder: {error}")))?;
@@ -126,6 +126,7 @@ async fn start(place: Place, launch: Launch, opening: Opening, open: OpenMeta, p
         prompt,
         fullscreen: place.tui_mode.map(|screen| screen == Screen::Fullscreen),
         keybindings_file: paths.data.join("tui").join("keybindings.json"),
+        themes_folder: paths.data.join("tui").join("themes"),
         history_file: state.join("history.jsonl"),
         draft_file: state.join(format!("draft-{}.json", Paths::name_for(&cwd))),
         cwd,

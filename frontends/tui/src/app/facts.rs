@@ -35,7 +35,10 @@ impl Facts {
 impl Ui {
     pub async fn load_settings(&self) -> Outcome {
         let settings = self.call(ui::SETTINGS, Empty {}).await?;
-        self.with(|app| app.facts.settings = settings);
+        self.with(|app| {
+            app.facts.settings = settings;
+            app.load_theme();
+        });
         Ok(())
     }
 

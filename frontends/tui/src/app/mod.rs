@@ -7,6 +7,7 @@ mod keyboard;
 mod run;
 mod sessions;
 mod submit;
+pub mod theme;
 mod type_ahead;
 mod view;
 
@@ -36,7 +37,7 @@ use crate::panels::side::Side;
 use crate::status_line::Counters;
 use crate::terminal::notification;
 use crate::transcript::Viewport;
-use crate::ui::Shared;
+use crate::ui::{Owned, Shared};
 use crate::widgets::Stack;
 use crate::{Options, Outcome, Ui, format};
 
@@ -70,6 +71,7 @@ pub struct App {
     pub panels: Stack,
     pub history: History,
     pub facts: Facts,
+    pub theme: theme::InUse,
     shared: Weak<Shared>,
 
     /// The word at the caret that suggestions were last sought for.
@@ -132,6 +134,7 @@ impl App {
             others: Vec::new(),
             side: None,
             facts: Facts::default(),
+            theme: theme::InUse::default(),
             word: None,
             completion: None,
             searching_files: false,
@@ -169,6 +172,11 @@ impl App {
     /// Starts a flow. If it fails, the transcript says why.
     pub fn spawn(&self, flow: impl AsyncFnOnce(Ui) -> Outcome + 'static) {
         Ui::spawn(&self.shared, flow);
+    }
+
+    /// Starts a flow that ends when the result is dropped.
+    pub fn spawn_owned(&self, flow: impl AsyncFnOnce(Ui) -> Outcome + 'static) -> Option<Owned> {
+        Ui::spawn(&self.shared, flow).map(Owned)
     }
 
     /// The session with this id. One that is not known yet is kept out of view.

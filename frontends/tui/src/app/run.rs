@@ -107,7 +107,7 @@ impl App {
         if std::mem::take(&mut self.repaint) {
             terminal.repaint();
         }
-        terminal.set_theme(self.facts.settings.theme);
+        terminal.set_scheme(self.theme.scheme());
         terminal.send(&std::mem::take(&mut self.sequences));
         self.was_busy = self.chat.is_busy();
         let size = Terminal::size();

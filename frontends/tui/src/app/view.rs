@@ -147,10 +147,10 @@ impl App {
 fn rule(label: &Row, width: usize) -> Row {
     let label = text::fit(label, width.saturating_sub(4));
     match text::spans_width(&label.spans) {
-        0 => text::row("─".repeat(width), style::FAINT),
+        0 => text::row("─".repeat(width), style::RULE),
         taken => {
-            let before = span("─".repeat(width - taken - 3) + " ", style::FAINT);
-            [before].into_iter().chain(label).chain([span(" ─", style::FAINT)]).collect()
+            let before = span("─".repeat(width - taken - 3) + " ", style::RULE);
+            [before].into_iter().chain(label).chain([span(" ─", style::RULE)]).collect()
         }
     }
 }

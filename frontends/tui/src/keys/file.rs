@@ -6,6 +6,7 @@ use std::{fs, io};
 use serde_json::{Map, Value};
 
 use super::{Action, Keymap, binding};
+use crate::json_file;
 
 type Changes = Map<String, Value>;
 
@@ -59,12 +60,7 @@ pub fn save(file: &Path, action: Action, keys: &[&str]) -> Result<(), String> {
 }
 
 fn read(file: &Path) -> io::Result<Changes> {
-    let bytes = match fs::read(file) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        bytes => bytes?,
-    };
-    let (json, ..) = encoding_rs::UTF_8.decode(&bytes);
-    if json.trim().is_empty() { Ok(Changes::new()) } else { Ok(serde_json::from_str(&json)?) }
+    json_file::read(file).map(Option::unwrap_or_default)
 }
 
 #[cfg(test)]

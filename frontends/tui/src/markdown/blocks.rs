@@ -7,6 +7,7 @@ use ratatui::style::{Modifier, Style};
 use ratatui::text::Span;
 
 use super::table::Table;
+use crate::style::Role;
 use crate::text::{self, Row, span};
 use crate::{highlight, style};
 
@@ -108,9 +109,9 @@ impl Builder<'_> {
             }
             Event::InlineHtml(html) if html.starts_with("<br") && self.table.is_some() => self.text(" ", range.end),
             Event::InlineHtml(html) => self.text(&html, range.end),
-            Event::Code(code) => self.push(code.to_string(), style::ACCENT, range.end),
+            Event::Code(code) => self.push(code.to_string(), Role::InlineCode.style(), range.end),
             Event::SoftBreak | Event::HardBreak => self.end_line(),
-            Event::Rule => self.add_line(text::row("─".repeat(self.room().min(40)), style::FAINT), false),
+            Event::Rule => self.add_line(text::row("─".repeat(self.room().min(40)), style::RULE), false),
             Event::TaskListMarker(true) => self.push("[x] ".into(), style::GOOD, range.end),
             Event::TaskListMarker(false) => self.push("[ ] ".into(), style::DIM, range.end),
             _ => {}
@@ -130,16 +131,17 @@ impl Builder<'_> {
             Tag::Strikethrough => self.push_style(modified(Modifier::CROSSED_OUT)),
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 self.links.push((dest_url.to_string(), self.spans.len()));
-                self.push_style(style::INFO.add_modifier(Modifier::UNDERLINED));
+                self.push_style(Role::Link.style().add_modifier(Modifier::UNDERLINED));
             }
             Tag::Heading { level, .. } => {
                 self.end_line();
-                self.push_style(if level <= HeadingLevel::H2 { style::SELECTED } else { style::BOLD });
+                let color = if level <= HeadingLevel::H2 { Role::Heading.style() } else { style::PLAIN };
+                self.push_style(color.patch(style::BOLD));
             }
             Tag::BlockQuote(_) => {
                 self.end_line();
                 self.add_gap();
-                self.indents.push(Indent { first: None, rest: span("│ ", style::FAINT) });
+                self.indents.push(Indent { first: None, rest: span("│ ", style::RULE) });
             }
             Tag::List(first) => {
                 self.end_line();

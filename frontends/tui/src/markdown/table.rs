@@ -35,7 +35,7 @@ impl Table {
             rows.extend((0..height).map(|line| self.join(&wrapped, line, &widths)));
             if index == 0 {
                 let rules: Vec<_> = widths.iter().map(|width| "─".repeat(*width)).collect();
-                rows.push(text::row(rules.join(GAP), style::FAINT));
+                rows.push(text::row(rules.join(GAP), style::RULE));
             }
         }
         rows

@@ -27,3 +27,4 @@ pub mod side;
 pub mod status;
 pub mod subagents;
 pub mod tasks;
+pub mod theme;

@@ -1,14 +1,13 @@
-//! `/settings`, `/theme` and `/statusline`, which save their choices in `config.yaml`, and `/reload`.
+//! `/settings` and `/statusline`, which save their choices in `config.yaml`, and `/reload`.
 
 use mcode_protocol::Empty;
 use mcode_protocol::ext::ui::{self, Preference, Preferences, SetPreference};
 
-use super::hotkeys;
+use super::{hotkeys, theme};
 use crate::status_line::ITEMS;
 use crate::widgets::{Choice, Item, List, Menu, Picked};
 use crate::{Outcome, Ui, format};
 
-const THEME: &str = "tui.theme";
 const SCREEN: &str = "tui.mode";
 
 pub async fn browse(ui: Ui, _: String) -> Outcome {
@@ -24,15 +23,10 @@ pub async fn browse(ui: Ui, _: String) -> Outcome {
     Ok(())
 }
 
-pub async fn theme(ui: Ui, name: String) -> Outcome {
-    if !name.is_empty() {
-        return save(&ui, THEME.into(), name).await;
-    }
-    let preferences = ui.call(ui::PREFERENCES, Empty {}).await?.preferences;
-    change(&ui, preferences.into_iter().find(|it| it.key == THEME).ok_or("This engine keeps no theme")?).await
-}
-
 async fn change(ui: &Ui, Preference { key, name, current, values }: Preference) -> Outcome {
+    if key == ui::THEME_KEY {
+        return theme::choose(ui.clone(), String::new()).await;
+    }
     let items = values.into_iter().map(|value| Item::new(&value, value.clone()).current(value == current));
     match ui.pick(List::new(format!("{name} ({key})"), items).enter("save")).await {
         Some(value) => save(ui, key, value).await,
@@ -40,7 +34,7 @@ async fn change(ui: &Ui, Preference { key, name, current, values }: Preference) 
     }
 }
 
-async fn save(ui: &Ui, key: String, value: String) -> Outcome {
+pub async fn save(ui: &Ui, key: String, value: String) -> Outcome {
     let overrules_flag = key == SCREEN;
     ui.call(ui::SET_PREFERENCE, SetPreference { key, value }).await?;
     ui.with(|app| app.options.fullscreen.take_if(|_| overrules_flag));

@@ -5,6 +5,7 @@ use anstyle::{Ansi256Color, Effects, RgbColor};
 use ratatui::style::{Color, Style};
 
 use crate::style;
+use crate::terminal::palette;
 use crate::text::{Row, span};
 
 pub fn rows(lines: &[String], colors: bool) -> Vec<Row> {
@@ -16,10 +17,12 @@ pub fn rows(lines: &[String], colors: bool) -> Vec<Row> {
 
 fn ours(printed: anstyle::Style) -> Style {
     use style::{ACCENT, BAD, FAINT, GOOD, INFO, PLAIN, SPECIAL, WARN};
+    let basic = |index: usize| [FAINT, BAD, GOOD, WARN, INFO, SPECIAL, ACCENT, PLAIN][index % 8];
     let color = match printed.get_fg_color() {
         None => style::DIM,
-        Some(anstyle::Color::Ansi(basic)) => [FAINT, BAD, GOOD, WARN, INFO, SPECIAL, ACCENT, PLAIN][basic as usize % 8],
-        Some(anstyle::Color::Ansi256(Ansi256Color(index))) => PLAIN.fg(Color::Indexed(index)),
+        Some(anstyle::Color::Ansi(named)) => basic(named as usize),
+        Some(anstyle::Color::Ansi256(Ansi256Color(index @ ..16))) => basic(index.into()),
+        Some(anstyle::Color::Ansi256(Ansi256Color(index))) => PLAIN.fg(Color::from_u32(palette::indexed(index))),
         Some(anstyle::Color::Rgb(RgbColor(red, green, blue))) => PLAIN.fg(Color::Rgb(red, green, blue)),
     };
     if printed.get_effects().contains(Effects::BOLD) { color.patch(style::BOLD) } else { color }
@@ -32,7 +35,7 @@ mod tests {
     #[test]
     fn colours_last_until_they_are_changed_and_other_sequences_go() {
         let lines = ["\x1b[38;5;208ma\x1b[0m \x1b[1;92mb\x1b[Kmore\x1b]0;title\x07".to_owned(), "c".to_owned()];
-        let (orange, green) = (style::PLAIN.fg(Color::Indexed(208)), style::GOOD.patch(style::BOLD));
+        let (orange, green) = (style::PLAIN.fg(Color::Rgb(255, 135, 0)), style::GOOD.patch(style::BOLD));
         let first = vec![span("a", orange), span(" ", style::DIM), span("bmore", green)];
         assert_eq!(rows(&lines, true), [Row::from(first), Row::from(span("c", green))]);
         assert!(rows(&lines, false).iter().flatten().all(|span| span.style == style::DIM));

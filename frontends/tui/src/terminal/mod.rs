@@ -7,14 +7,12 @@ pub mod graphics;
 mod input;
 pub mod notification;
 mod paint;
-mod palette;
+pub mod palette;
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
-
-use mcode_protocol::ext::ui::Theme;
 
 use self::graphics::Picture;
 pub use self::input::{Input, Reader};
@@ -22,6 +20,7 @@ use self::paint::Painter;
 pub use self::palette::Background;
 use self::palette::Palette;
 use crate::text::Row;
+use crate::theme::Scheme;
 
 /// Bracketed paste, focus reports, and keys such as Shift+Enter told apart.
 const MODES_ON: &str = "\x1b[?2004h\x1b[?1004h\x1b[>1u";
@@ -116,15 +115,11 @@ impl Terminal {
     }
 
     pub fn set_background(&mut self, background: Background) {
-        self.painter.palette.reported = Some(background);
+        self.painter.palette.set_reported(background);
     }
 
-    pub fn set_theme(&mut self, theme: Theme) {
-        self.painter.palette.chosen = match theme {
-            Theme::Auto => None,
-            Theme::Dark => Some(Background::Dark),
-            Theme::Light => Some(Background::Light),
-        };
+    pub fn set_scheme(&mut self, scheme: Scheme) {
+        self.painter.palette.set_scheme(scheme);
     }
 
     /// Whether the terminal was asked for its background, and has not said.

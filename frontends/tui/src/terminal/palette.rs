@@ -1,8 +1,13 @@
-//! Turns the named colours of [`crate::style`] into escape sequences for this terminal.
-
-use std::fmt::Write;
+//! Turns the roles of [`crate::style`] into escape sequences for this terminal.
 
 use ratatui::style::{Color, Modifier, Style};
+
+use crate::style::Role;
+use crate::theme::{Appearance, Rgb, Scheme};
+
+const FOREGROUND: u8 = 38;
+const BACKGROUND: u8 = 48;
+const FIRST_GREY: u8 = 232;
 
 /// The kind of background that the terminal has.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,6 +17,14 @@ pub enum Background {
 }
 
 impl Background {
+    pub fn named(word: &str) -> Option<Self> {
+        match word.trim().to_lowercase().as_str() {
+            "dark" => Some(Self::Dark),
+            "light" => Some(Self::Light),
+            _ => None,
+        }
+    }
+
     /// Reads a terminal's answer to the background query, such as `rgb:ffff/ffff/dddd`.
     pub fn from_report(report: &str) -> Option<Self> {
         let channel = |hex: &str| u8::from_str_radix(hex.get(..2)?, 16).ok().map(f32::from);
@@ -30,13 +43,14 @@ enum Depth {
 }
 
 /// What is known of the terminal's colours.
-#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Palette {
     depth: Depth,
-    /// The background according to `MCODE_THEME`, the config and the terminal. The first that is known counts.
+    /// The background according to `MCODE_THEME`, the scheme and the terminal. The first that is known counts.
     forced: Option<Background>,
-    pub chosen: Option<Background>,
-    pub reported: Option<Background>,
+    scheme: Scheme,
+    reported: Option<Background>,
+    /// The parameters that select each role's colour.
+    codes: Vec<String>,
 }
 
 impl Palette {
@@ -48,17 +62,21 @@ impl Palette {
             ("linux" | "ansi" | "vt100" | "vt220", _) => Depth::Basic,
             _ => Depth::Indexed,
         };
-        let forced = match var("MCODE_THEME").to_lowercase().as_str() {
-            "dark" => Some(Background::Dark),
-            "light" => Some(Background::Light),
-            _ => None,
-        };
-        Self { depth, forced, chosen: None, reported: None }
+        let forced = Background::named(&var("MCODE_THEME"));
+        let mut palette = Self { depth, forced, scheme: Scheme::default(), reported: None, codes: Vec::new() };
+        palette.mix();
+        palette
     }
 
-    /// Until this is known, the terminal's own sixteen colours are used and no row is tinted.
-    fn background(&self) -> Option<Background> {
-        self.forced.or(self.chosen).or(self.reported)
+    pub fn set_scheme(&mut self, scheme: Scheme) {
+        if std::mem::replace(&mut self.scheme, scheme) != scheme {
+            self.mix();
+        }
+    }
+
+    pub fn set_reported(&mut self, background: Background) {
+        self.reported = Some(background);
+        self.mix();
     }
 
     /// Whether an answer to the background query could change anything.
@@ -77,51 +95,81 @@ impl Palette {
             (Modifier::CROSSED_OUT, ";9"),
         ];
         codes.extend(modifiers.iter().filter(|(it, _)| style.add_modifier.contains(*it)).map(|(_, code)| *code));
-        if let Some(color) = style.fg {
-            self.foreground(color, &mut codes);
+        for color in [style.fg.or(Some(Role::Text.color())), style.bg].into_iter().flatten() {
+            match color {
+                Color::Indexed(role) => codes.extend(self.codes.get(usize::from(role)).map(String::as_str)),
+                // Only the user's status command asks for an exact colour.
+                Color::Rgb(red, green, blue) if self.depth >= Depth::Indexed => {
+                    codes += &self.select(FOREGROUND, Rgb::from_be_bytes([0, red, green, blue]));
+                }
+                _ => {}
+            }
         }
-        codes.extend(style.bg.and_then(|color| self.tint(color)));
         codes
     }
 
-    fn foreground(&self, color: Color, codes: &mut String) {
-        const FAINT: u8 = 2;
-        let (basic, on_dark, on_light) = match color {
-            Color::Red => (31, 210, 160),
-            Color::Green => (32, 114, 28),
-            Color::Yellow => (33, 179, 130),
-            Color::Blue => (34, 111, 26),
-            Color::Magenta => (35, 176, 127),
-            Color::Cyan => (36, 80, 30),
-            Color::Gray => (FAINT, 246, 242),
-            Color::DarkGray => (FAINT, 241, 247),
-            // Only the user's status command asks for an exact colour.
-            Color::Indexed(index) if self.depth >= Depth::Indexed => return *codes += &format!(";38;5;{index}"),
-            Color::Rgb(r, g, b) if self.depth >= Depth::Indexed => return *codes += &format!(";38;2;{r};{g};{b}"),
-            _ => return,
-        };
-        let _ = match (self.depth, self.background()) {
-            (Depth::None, _) if basic != FAINT => Ok(()),
-            (Depth::None | Depth::Basic, _) | (_, None) => write!(codes, ";{basic}"),
-            (_, Some(Background::Dark)) => write!(codes, ";38;5;{on_dark}"),
-            (_, Some(Background::Light)) => write!(codes, ";38;5;{on_light}"),
-        };
+    fn mix(&mut self) {
+        self.codes = Role::ALL.iter().map(|role| self.code(*role).unwrap_or_default()).collect();
     }
 
-    fn tint(&self, color: Color) -> Option<&'static str> {
-        use Background::{Dark, Light};
-        Some(match (self.depth, self.background()?, color) {
-            (Depth::None | Depth::Basic, ..) => return None,
-            (Depth::True, Dark, Color::Green) => ";48;2;26;54;36",
-            (Depth::True, Dark, Color::Red) => ";48;2;66;32;34",
-            (Depth::True, Light, Color::Green) => ";48;2;220;248;226",
-            (Depth::True, Light, Color::Red) => ";48;2;255;230;228",
-            (_, Light, Color::Green) => ";48;5;194",
-            (_, Light, Color::Red) => ";48;5;224",
-            // The darkest green and red of the 256 are too loud behind text.
-            (_, Dark, Color::Green | Color::Red) => return None,
-            (_, Dark, _) => ";48;5;236",
-            (_, Light, _) => ";48;5;254",
-        })
+    fn code(&self, role: Role) -> Option<String> {
+        let Scheme { colors, appearance } = &self.scheme;
+        let background = self.forced.or(match appearance {
+            Appearance::Auto => self.reported.or(colors.likely_background()),
+            Appearance::Dark => Some(Background::Dark),
+            Appearance::Light => Some(Background::Light),
+        });
+        let Some(background) = background.filter(|_| self.depth >= Depth::Indexed) else {
+            return self.basic(role).map(|code| format!(";{code}"));
+        };
+        let color = colors.get(role, background)?;
+        match role {
+            // A grey would not tell the two apart, and the darkest green and red of the 256 are too loud behind text.
+            Role::AddedRow | Role::RemovedRow if self.depth == Depth::Indexed && nearest(color) >= FIRST_GREY => None,
+            Role::UserRow | Role::AddedRow | Role::RemovedRow => Some(self.select(BACKGROUND, color)),
+            _ => Some(self.select(FOREGROUND, color)),
+        }
     }
+
+    /// Without a known background, or without more colours, the terminal's own are used and no row is tinted.
+    fn basic(&self, role: Role) -> Option<u8> {
+        match role {
+            Role::Dim | Role::Faint => Some(2),
+            _ if role.follows().is_some() => self.basic(role.follows()?),
+            _ if self.depth == Depth::None => None,
+            Role::Bad => Some(31),
+            Role::Good => Some(32),
+            Role::Warn => Some(33),
+            Role::Info => Some(34),
+            Role::Special => Some(35),
+            Role::Accent => Some(36),
+            _ => None,
+        }
+    }
+
+    fn select(&self, layer: u8, color: Rgb) -> String {
+        let (index, [_, red, green, blue]) = (nearest(color), color.to_be_bytes());
+        match self.depth == Depth::True && indexed(index) != color {
+            true => format!(";{layer};2;{red};{green};{blue}"),
+            false => format!(";{layer};5;{index}"),
+        }
+    }
+}
+
+/// The colour of an index from 16 on: a cube of six levels a channel, then greys. Those before it vary by terminal.
+pub fn indexed(index: u8) -> Rgb {
+    let level = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
+    let cube = index.saturating_sub(16);
+    match index.checked_sub(FIRST_GREY) {
+        Some(grey) => Rgb::from(8 + 10 * grey) * 0x010101,
+        None => Rgb::from_be_bytes([0, level(cube / 36), level(cube / 6 % 6), level(cube % 6)]),
+    }
+}
+
+pub fn nearest(color: Rgb) -> u8 {
+    let distance = |index: &u8| -> u32 {
+        let channels = color.to_be_bytes().into_iter().zip(indexed(*index).to_be_bytes());
+        channels.map(|(wanted, offered)| u32::from(wanted.abs_diff(offered)).pow(2)).sum()
+    };
+    (16..=u8::MAX).min_by_key(distance).unwrap_or_default()
 }

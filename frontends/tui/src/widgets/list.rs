@@ -135,7 +135,8 @@ impl<T: Clone> List<T> {
         self.shortcuts.0.iter().any(|(written, _)| written.len() == 1 || *written == "space")
     }
 
-    fn chosen(&self) -> Option<T> {
+    /// The item that Enter would choose.
+    pub fn chosen(&self) -> Option<T> {
         self.shown.get(self.selected).map(|index| self.items[*index].value.clone())
     }
 

@@ -17,6 +17,7 @@ mod shell;
 mod side;
 mod status_line;
 mod terminal;
+mod themes;
 mod transcript;
 mod turns;
 

@@ -1,4 +1,4 @@
-//! `/settings`, `/theme`, `/hotkeys` and `/reload`.
+//! `/settings`, `/hotkeys` and `/reload`.
 
 use mcode_conformance::Scenario;
 use serde_json::{Value, json};
@@ -23,17 +23,6 @@ fn a_setting_applies_at_once_and_at_the_next_start_unless_a_flag_overrules_it() 
     {
         assert_eq!(screen_kind(Tui::start(&scenario, args).wait_for("m1")), kind);
     }
-}
-
-#[test]
-fn a_chosen_theme_comes_before_the_terminals_word() {
-    let (green_on_dark, green_on_light) = ("38;5;114mAuto", "38;5;28mAuto");
-    let scenario = Scenario::new();
-    let tui = Tui::start(&scenario, &[]);
-    tui.type_text("\x1b]11;rgb:0000/0000/0000\x1b\\").wait_until("dark", |_| tui.raw().contains(green_on_dark));
-    tui.send("/theme Light").wait_until("light", |_| tui.raw().contains(green_on_light));
-    tui.send("/theme pink").wait_for("tui.theme is one of: auto, dark, light");
-    tui.send("/theme").wait_for("› light ✓");
 }
 
 #[test]

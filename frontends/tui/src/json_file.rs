@@ -1,0 +1,23 @@
+//! Reading the JSON files in the data folder's `tui/`, which people write by hand.
+
+use std::path::Path;
+use std::{fs, io};
+
+use serde::de::DeserializeOwned;
+
+const MAX_BYTES: u64 = 64 << 10;
+
+/// Nothing if the file is missing or blank.
+pub fn read<T: DeserializeOwned>(file: &Path) -> io::Result<Option<T>> {
+    // Opening a FIFO would wait for a writer, so the kind is checked first.
+    let bytes = match fs::metadata(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Ok(it) if !it.is_file() => return Err(io::Error::other("it is not a file")),
+        Ok(it) if it.len() > MAX_BYTES => {
+            return Err(io::Error::other(format!("it is larger than the limit of {} KiB", MAX_BYTES >> 10)));
+        }
+        _ => fs::read(file)?,
+    };
+    let (json, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if json.trim().is_empty() { Ok(None) } else { Ok(Some(serde_json::from_str(&json)?)) }
+}

@@ -1,0 +1,113 @@
+//! `/theme`: a list that shows each theme as it is reached.
+
+use mcode_protocol::ext::ui::THEME_KEY;
+
+use super::settings;
+use crate::keys::{Key, KeyCode};
+use crate::terminal::Size;
+use crate::text::{self, Row, span};
+use crate::theme::files::Listing;
+use crate::theme::{Appearance, Scheme, Theme};
+use crate::widgets::{Item, List, Panel, Picked, View};
+use crate::{Outcome, Ui, app, markdown, style};
+
+const SAMPLE: &str = "## A heading, `code` and <https://example.com>\n\
+                      ```rust\nfn greet(times: u32) -> String { \"hi\".repeat(2) } // a comment\n```";
+
+struct Picker {
+    list: List<Theme>,
+    appearance: Appearance,
+}
+
+enum Event {
+    Moved,
+    Chosen(String, Appearance),
+}
+
+pub async fn choose(ui: Ui, wanted: String) -> Outcome {
+    let (folder, current) = ui.with(|app| (app.options.themes_folder.clone(), app.theme.name.clone()));
+    let (themes, problems) = Listing::of(&folder).read();
+    problems.iter().for_each(|problem| ui.with(|app| app.chat.transcript.warn(problem)));
+    let chosen = if wanted.is_empty() {
+        pick(&ui, themes, &current).await
+    } else {
+        let (name, appearance) = Appearance::split(&wanted);
+        let name = name.unwrap_or(current);
+        if themes.iter().all(|theme| theme.name != name) {
+            return Err(app::theme::unknown(&name, &folder).into());
+        }
+        Some((name, appearance))
+    };
+    let saved = match chosen {
+        Some((name, Appearance::Auto)) => settings::save(&ui, THEME_KEY.into(), name).await,
+        Some((name, appearance)) => {
+            settings::save(&ui, THEME_KEY.into(), format!("{name}/{}", Appearance::WORDS[appearance as usize].0)).await
+        }
+        None => Ok(()),
+    };
+    ui.with(|app| app.theme.preview = None);
+    saved
+}
+
+async fn pick(ui: &Ui, themes: Vec<Theme>, current: &str) -> Option<(String, Appearance)> {
+    let item = |theme: Theme| {
+        let only = match theme.colors.0 {
+            [Some(_), None] => "(dark only) ",
+            [None, Some(_)] => "(light only) ",
+            _ => "",
+        };
+        let detail = format!("{only}{}", theme.summary);
+        Item::new(&theme.name, theme.clone()).detail(detail).current(theme.name == current)
+    };
+    let list = List::new("Theme", themes.into_iter().map(item)).enter("save");
+    let picker = ui.open(Picker { list, appearance: ui.with(|app| app.facts.settings.theme) });
+    loop {
+        let preview = picker.update(|picker| picker.scheme());
+        ui.with(|app| app.theme.preview = preview);
+        if let Event::Chosen(name, appearance) = picker.next().await? {
+            return Some((name, appearance));
+        }
+    }
+}
+
+impl Picker {
+    fn scheme(&self) -> Option<Scheme> {
+        Some(Scheme { colors: self.list.chosen()?.colors, appearance: self.appearance })
+    }
+}
+
+impl Panel for Picker {
+    type Event = Event;
+
+    fn on_key(&mut self, key: Key) -> Option<Event> {
+        let after = |steps: usize| Appearance::WORDS[(self.appearance as usize + steps) % Appearance::WORDS.len()].1;
+        match key.code {
+            KeyCode::Left => self.appearance = after(2),
+            KeyCode::Right => self.appearance = after(1),
+            _ => {
+                if let Some(Picked::Item(Theme { name, .. })) = self.list.on_key(key) {
+                    return Some(Event::Chosen(name, self.appearance));
+                }
+            }
+        }
+        Some(Event::Moved)
+    }
+
+    fn on_paste(&mut self, text: &str) -> Option<Event> {
+        self.list.on_paste(text);
+        Some(Event::Moved)
+    }
+
+    fn view(&mut self, room: Size) -> View {
+        let appearance = span(format!("‹ {} ›", Appearance::WORDS[self.appearance as usize].0), style::SELECTED);
+        let mut below = vec![Row::from(vec![span("  Appearance ", style::DIM), appearance]), Row::default()];
+        below.extend(markdown::render(SAMPLE, room.width).into_rows().into_iter().filter(|row| row.width() > 0));
+        below.push(text::row("+ an added line", style::GOOD).style(style::ADDED_ROW));
+        below.push(text::row("- a removed line", style::BAD).style(style::REMOVED_ROW));
+        below.truncate(room.height / 2);
+        let mut view = self.list.view(Size { height: room.height - below.len(), ..room });
+        view.rows.extend(below);
+        view.hints.insert(0, "←/→ appearance".into());
+        view
+    }
+}
