@@ -22,7 +22,8 @@ pub fn is_plan(request: &RequestPermissionRequest) -> bool {
 }
 
 /// Esc refuses and stops the turn, so that the user can say what to do instead.
-pub async fn ask(ui: &Ui, request: RequestPermissionRequest) -> RequestPermissionResponse {
+pub async fn ask(ui: &Ui, mut request: RequestPermissionRequest) -> RequestPermissionResponse {
+    refuse_by_third(&mut request.options);
     let menu = ui.open(menu(&request, ui.with(|app| app.cwd.clone())));
     while let Some(answer) = menu.next().await {
         if let Some(option) = answer.chosen.first().and_then(|index| request.options.get(*index)) {
@@ -37,6 +38,13 @@ pub async fn ask(ui: &Ui, request: RequestPermissionRequest) -> RequestPermissio
     }
     ui.with(|app| app.interrupt());
     RequestPermissionResponse::new(RequestPermissionOutcome::Cancelled(CancelledPermissionOutcome::new()))
+}
+
+/// In MiniMax Code 3 refuses, and a hand that is used to that must not grant something for good.
+fn refuse_by_third(options: &mut [PermissionOption]) {
+    if let Some(refusal @ 3..) = options.iter().position(|option| option.kind == PermissionOptionKind::RejectOnce) {
+        options[2..=refusal].rotate_right(1);
+    }
 }
 
 fn subject(request: &RequestPermissionRequest) -> Tool {

@@ -16,10 +16,10 @@ fn always_shows_its_rules_and_is_not_asked_again() {
     let tui = Tui::start(&scenario, &["go"]);
     let screen = tui.wait_for("┃ $ cd web && make check\n").screen();
     assert!(
-        screen.lines().any(|row| row.contains("3. Allow in this project") && row.contains("make check")),
+        screen.lines().any(|row| row.contains("4. Allow in this project") && row.contains("make check")),
         "{screen}"
     );
-    tui.press("3").wait_for_answer("Done.");
+    tui.press("4").wait_for_answer("Done.");
     assert_eq!(scenario.results().len(), 2);
 }
 
@@ -40,7 +40,7 @@ fn a_hundred_lines_scroll_while_the_choices_stay() {
 fn a_refusal_carries_guidance_and_leaves_the_file_alone() {
     let scenario = asking().file("a.txt", "old\n").model([edit("a.txt", "old", "new"), say("Understood.")]);
     let tui = Tui::start(&scenario, &["go"]);
-    tui.wait_for("┃ 1 - old\n┃ 1 + new\n").press("up up").send("edit b.txt 吧").wait_for_answer("Understood.");
+    tui.wait_for("┃ 1 - old\n┃ 1 + new\n").press("3").send("edit b.txt 吧").wait_for_answer("Understood.");
     assert!(scenario.results()[0].contains("edit b.txt 吧"));
     assert_eq!(scenario.read("a.txt"), "old\n");
 }
