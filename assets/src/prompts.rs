@@ -26,5 +26,8 @@ pub const REVIEW: &str = include_str!("../prompts/review.md");
 pub const SIDE_CHAT: &str = "This is a side chat. What came before is the main conversation, which goes on without you \
                              and is only context: do not continue its work. Answer what the user asks from here on, \
                              and change nothing unless they tell you to.";
+pub const SIDE_QUESTION: &str = "You get the transcript of a user's work with a coding agent, and then a question that \
+                                 the user asks on the side. Answer it briefly, in their language, and do not continue \
+                                 the work. You have no tools, so say so if the answer needs a look at the project.";
 pub const SUMMARY: &str = include_str!("../prompts/summary.md");
 pub const GOAL_CHECK: &str = include_str!("../prompts/goal-check.md");

@@ -79,7 +79,7 @@ impl Permissions {
         self.parent.as_ref().map_or(own, |parent| parent.mode().min(own))
     }
 
-    pub(crate) fn mode_after_plan(&self) -> Mode {
+    pub fn mode_after_plan(&self) -> Mode {
         self.modes.lock().after_plan
     }
 

@@ -19,7 +19,7 @@ pub(crate) fn equip<'a>(session: &'a Arc<Session>, kit: &'a mut Kit) -> BoxFutur
         mcode_memory::equip(session, kit);
         mcode_goal::equip(session, kit);
         mcode_compaction::equip(session, kit);
-        crate::methods::session::equip(session, kit);
+        crate::methods::commands::equip(session, kit);
         crate::methods::mcp::equip(session, kit);
         crate::methods::doctor::equip(session, kit);
         // Its commands come from the user's files, and must not displace the built-in ones.

@@ -1,6 +1,7 @@
 //! mcode's own methods, a module for each area.
 
 pub(crate) mod auth;
+pub(crate) mod commands;
 pub(crate) mod doctor;
 mod files;
 mod goal;

@@ -1,4 +1,4 @@
-//! `_mcode/session/*`, and the slash commands that give the same facts to clients that lack them.
+//! `_mcode/session/*`.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use mcode_agent::{Entry, Event as Progress, History};
 use mcode_protocol::ext::InSession;
 use mcode_protocol::ext::session::*;
 use mcode_protocol::{Empty, Error, Router};
-use mcode_session::{Command, Event, Kit, Session, SessionId};
+use mcode_session::{Event, Session, SessionId};
 
 use crate::acp;
 use crate::lifetime::Detached;
@@ -56,7 +56,7 @@ async fn stop(link: Arc<Link>, request: InSession) -> Result<Stopped, Error> {
     Ok(Stopped { was_open: true })
 }
 
-fn status(session: &Session) -> Status {
+pub(super) fn status(session: &Session) -> Status {
     let model = session.model().ok();
     let preamble = model.as_ref().and_then(|model| session.preamble(model).ok()).unwrap_or_default();
     let tools = serde_json::to_string(&preamble.tools).unwrap_or_default();
@@ -78,32 +78,4 @@ fn status(session: &Session) -> Status {
         context_tokens: session.context_tokens().max(fixed),
         context: context.into_iter().map(part).collect(),
     }
-}
-
-pub(crate) fn equip(session: &Arc<Session>, kit: &mut Kit) {
-    let for_help = session.clone();
-    kit.command(Command::reply("help", "List the slash commands", move |_| {
-        let line = |it: Command| format!("- `/{} {}` {}\n", it.name, it.hint.unwrap_or_default(), it.description);
-        std::future::ready(Ok(for_help.commands().into_iter().map(line).collect::<String>().replace(" ` ", "` ")))
-    }));
-    let session = session.clone();
-    kit.command(Command::reply("status", "Show the model, the context and what was spent", move |_| {
-        std::future::ready(Ok(report(&session)))
-    }));
-}
-
-fn report(session: &Session) -> String {
-    let Status { model, spent, context_tokens, context, .. } = status(session);
-    let Tokens { input, output, cache_read, cache_write } = spent.tokens;
-    let (model, size) =
-        model.map_or(("none".to_owned(), 0), |it| (format!("{}/{}", it.provider, it.id), it.context_window));
-    let parts: Vec<_> = context.iter().map(|part| format!("{} {}", part.name, part.tokens)).collect();
-    let cost = spent.cost.map_or("unknown".to_owned(), |cost| format!("${cost:.4}"));
-    format!(
-        "- Session: `{}`\n- Model: `{model}`\n- Context: {context_tokens} of {size} tokens ({})\n\
-         - Tokens: {input} in, {output} out, {cache_read} read from the cache, {cache_write} written to it\n\
-         - Cost: {cost}\n",
-        session.id,
-        parts.join(", "),
-    )
 }

@@ -1,6 +1,7 @@
 //! ACP v1, which today's editors speak.
 
 pub(super) mod calls;
+mod old_names;
 pub(super) mod updates;
 
 use std::path::Path;
@@ -81,7 +82,7 @@ pub(super) fn register(router: &mut Router<Link>) {
         reopen(link, request.session_id.0.clone(), Setup::of(request)?, false).await
     });
     router.on(legacy::SET_MODE, async |link, request| {
-        session_of(&link, request.session_id)?.set("mode", &request.mode_id.0).map_err(wire_error)?;
+        old_names::set(&*session_of(&link, request.session_id)?, "mode", &request.mode_id.0).map_err(wire_error)?;
         Ok(Empty {})
     });
     router.on(legacy::SET_OPTION, set_option);
@@ -122,7 +123,7 @@ async fn set_option(
     let SessionConfigOptionValue::ValueId { value } = request.value else {
         return Err(Error::invalid("each of mcode's options takes the id of one of its values"));
     };
-    session.set(&request.config_id.0, &value.0).map_err(wire_error)?;
+    old_names::set(&session, &request.config_id.0, &value.0).map_err(wire_error)?;
     Ok(SetSessionConfigOptionResponse::new(options(&session)))
 }
 

@@ -129,3 +129,55 @@ fn an_extra_envelope_key_and_an_editors_own_uri_are_tolerated() {
     assert_eq!(acp.response(50).unwrap()["stopReason"], "end_turn");
     assert!(scenario.request(0).mentions("zed:///agent/thread/1"));
 }
+
+#[test]
+fn the_model_and_its_usage_are_commands_that_cost_no_request() {
+    let used = Usage { input: 700, output: 30, cache_read: 0, cache_write: 0 };
+    let scenario = Scenario::new().model([say("Hello.").usage(used)]);
+    let mut acp = scenario.acp(Version::V1);
+    let session = acp.new_session();
+    let listed = acp.prompt(&session, "/model").text();
+    assert!(listed.starts_with("- `custom_provider:work/m1` (in use)\n- `custom_provider:work/m2`\n"), "{listed}");
+    let switch = acp.prompt(&session, "/model m2");
+    assert!(switch.text().ends_with("now uses `custom_provider:work/m2`."), "{}", switch.text());
+    assert_eq!(switch.updates_of("config_option_update").len(), 1);
+    acp.prompt(&session, "hi");
+    assert!(acp.prompt(&session, "/usage").text().starts_with("- Tokens: 700 in, 30 out"));
+    assert!(acp.prompt(&session, "/context").text().contains("(system prompt "));
+    assert!(acp.prompt(&session, "/new").text().contains("new thread"));
+    assert_eq!((scenario.requests().len(), scenario.request(0).model.as_str()), (1, "m2"));
+}
+
+#[test]
+fn a_side_question_sees_the_conversation_and_stays_out_of_it() {
+    let scenario = Scenario::new().model([say("It is in lexer.rs."), say("旁白。"), say("Going on.")]);
+    let mut acp = scenario.acp(Version::V1);
+    let session = acp.new_session();
+    acp.prompt(&session, "find the bug");
+    assert_eq!(acp.prompt(&session, "/side what is a lexer?").text(), "旁白。");
+    acp.prompt(&session, "fix it");
+    let (side, next) = (scenario.request(1), scenario.request(2));
+    assert!(side.mentions("lexer.rs") && side.mentions("what is a lexer?") && side.tool_names().is_empty());
+    assert!(next.extends(&scenario.request(0)) && !next.mentions("what is a lexer?") && !next.mentions("旁白"));
+}
+
+#[test]
+fn a_mode_that_an_editor_remembers_from_minimax_code_is_understood() {
+    let scenario = Scenario::new();
+    let mut acp = scenario.acp(Version::V1);
+    let session = acp.new_session();
+    for (id, value, expected) in [
+        ("mode", "default", "auto"),
+        ("permissionMode", "default", "ask"),
+        ("mode", "plan", "plan"),
+        ("permissionMode", "bypassPermissions", "plan"),
+        ("mode", "default", "full"),
+    ] {
+        let set = acp.call("session/set_config_option", json!({"sessionId": session, "configId": id, "value": value}));
+        let mode = set["configOptions"].as_array().unwrap().iter().find(|option| option["id"] == "mode");
+        assert_eq!(mode.unwrap()["currentValue"], expected, "{id} = {value}");
+    }
+    acp.call("session/set_mode", json!({"sessionId": session, "modeId": "default"}));
+    let unknown = json!({"sessionId": session, "configId": "permissionMode", "value": "yolo"});
+    assert_eq!(acp.try_call("session/set_config_option", unknown).unwrap_err()["code"], -32602);
+}

@@ -1,0 +1,92 @@
+//! Slash commands for clients that have no panels of their own, as editors do not.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use mcode_agent::{Failure, Stop, Turn};
+use mcode_assets::prompts;
+use mcode_compaction::transcript::{Question, Transcript};
+use mcode_protocol::ext::session::{Status, Tokens};
+use mcode_session::{Command, Kit, Next, Session, SettingValue, Work};
+
+use super::session::status;
+
+const MODEL: &str = "model";
+/// No cache serves a side question, so it reads no more tokens than this.
+const MAX_SIDE_WINDOW: u64 = 64_000;
+
+pub(crate) fn equip(session: &Arc<Session>, kit: &mut Kit) {
+    // A subagent's prompts are the model's words.
+    if session.parent.is_some() {
+        return;
+    }
+    let report = |name, description, write: fn(&Session) -> String| {
+        let session = session.clone();
+        Command::reply(name, description, move |_| std::future::ready(Ok(write(&session))))
+    };
+    kit.command(report("help", "List the slash commands", help));
+    kit.command(report("status", "Show the model, the context and what was spent", overview));
+    kit.command(report("context", "Show what fills the context window", |session| context(&status(session))));
+    kit.command(report("usage", "Show tokens and cost", |session| usage(&status(session))));
+    kit.command(report("new", "Say how to start afresh", |_| "Start a new thread in your editor.".to_owned()));
+
+    let switching = session.clone();
+    let switch = move |name: String| std::future::ready(model(&switching, &name));
+    kit.command(Command::reply(MODEL, "List the models, or use another in this session", switch).with_hint("[name]"));
+    let side = Command::work("side", "Ask a question that stays out of the conversation", Side(session.clone()));
+    kit.command(side.with_hint("<question>"));
+}
+
+fn help(session: &Session) -> String {
+    let line = |it: Command| format!("- `/{} {}` {}\n", it.name, it.hint.unwrap_or_default(), it.description);
+    session.commands().into_iter().map(line).collect::<String>().replace(" ` ", "` ")
+}
+
+fn overview(session: &Session) -> String {
+    let status = status(session);
+    let model = status.model.as_ref().map_or("none".to_owned(), |it| format!("{}/{}", it.provider, it.id));
+    format!("- Session: `{}`\n- Model: `{model}`\n{}{}", session.id, context(&status), usage(&status))
+}
+
+fn context(status: &Status) -> String {
+    let size = status.model.as_ref().map_or(0, |model| model.context_window);
+    let parts: Vec<_> = status.context.iter().map(|part| format!("{} {}", part.name, part.tokens)).collect();
+    format!("- Context: {} of {size} tokens ({})\n", status.context_tokens, parts.join(", "))
+}
+
+fn usage(status: &Status) -> String {
+    let Tokens { input, output, cache_read, cache_write } = status.spent.tokens;
+    let cost = status.spent.cost.map_or("unknown".to_owned(), |cost| format!("${cost:.4}"));
+    format!(
+        "- Tokens: {input} in, {output} out, {cache_read} read from the cache, {cache_write} written to it\n\
+         - Cost: {cost}\n"
+    )
+}
+
+fn model(session: &Session, name: &str) -> Result<String, Failure> {
+    if !name.is_empty() {
+        session.set(MODEL, name)?;
+        return Ok(format!("This session now uses `{}`.", session.model()?.reference()));
+    }
+    let current = session.model()?.reference();
+    let line = |it: SettingValue| format!("- `{}`{}\n", it.id, if it.id == current { " (in use)" } else { "" });
+    let models = session.settings().into_iter().filter(|(id, _)| *id == MODEL).flat_map(|(_, setting)| setting.values);
+    Ok(models.map(line).collect::<String>() + "\n`/model NAME` switches.")
+}
+
+/// The terminal interface forks for this. An editor could not show what a fork does, so here the model gets no tools.
+struct Side(Arc<Session>);
+
+#[async_trait]
+impl Work for Side {
+    async fn run(&self, ask: &str, turn: &mut Turn<'_>) -> Result<Next, Stop> {
+        if ask.is_empty() {
+            return Err(Failure::invalid("put your question after /side").into());
+        }
+        let window = turn.model.context_window.min(MAX_SIDE_WINDOW);
+        let transcript = Transcript::of(turn.history);
+        let answer = transcript.ask(&self.0, &turn.model, Question { system: prompts::SIDE_QUESTION, ask, window });
+        self.0.say(&turn.cancel.run_until_cancelled(answer).await.ok_or(Stop::Cancelled)?.map_err(Failure::from)?);
+        Ok(Next::Done)
+    }
+}
