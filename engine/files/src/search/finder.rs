@@ -1,7 +1,7 @@
 //! Fuzzy search of a workspace's paths, for completing `@` as it is typed.
 
 use std::cmp::Reverse;
-use std::path::{MAIN_SEPARATOR, Path};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -41,6 +41,8 @@ pub struct Matches {
 
 #[derive(Default)]
 struct Listing {
+    /// The workspace's other folders, whose paths are listed in full.
+    added: Vec<PathBuf>,
     paths: Mutex<Vec<Box<str>>>,
     expires: OnceLock<Instant>,
     done: CancellationToken,
@@ -60,20 +62,22 @@ pub async fn find_paths(session: &Session, query: &str, limit: usize) -> Result<
             partial: false,
         });
     }
-    let (listing, partial) = session.parts.get_or_insert_with(Finder::default).listing(&root).await;
+    let (listing, partial) =
+        session.parts.get_or_insert_with(Finder::default).listing(&root, session.directories()).await;
     let paths = blocking(move || best(&listing.paths.lock(), &query, limit, |path| !gate.hides(&root.join(path))));
     Ok(Matches { paths: paths.await, partial })
 }
 
 impl Finder {
-    async fn listing(&self, root: &Path) -> (Arc<Listing>, bool) {
+    async fn listing(&self, root: &Path, added: Vec<PathBuf>) -> (Arc<Listing>, bool) {
         let (latest, previous, started) = {
             let Walks { latest, previous } = &mut *self.0.lock();
             if latest.as_ref().is_some_and(|listing| listing.done.is_cancelled()) {
                 *previous = latest.take_if(|listing| listing.expires.get().is_some_and(|&at| at <= Instant::now()));
             }
+            latest.take_if(|listing| listing.added != added);
             let started = latest.is_none();
-            (latest.get_or_insert_with(|| Listing::start(root)).clone(), previous.clone(), started)
+            (latest.get_or_insert_with(|| Listing::start(root, added)).clone(), previous.clone(), started)
         };
         if started {
             let _ = tokio::time::timeout(PATIENCE, latest.done.cancelled()).await;
@@ -86,23 +90,31 @@ impl Finder {
 }
 
 impl Listing {
-    fn start(root: &Path) -> Arc<Self> {
-        let listing = Arc::new(Self::default());
+    fn start(root: &Path, added: Vec<PathBuf>) -> Arc<Self> {
+        let listing = Arc::new(Self { added, ..Self::default() });
         let (filling, root) = (listing.clone(), root.to_owned());
         // The runtime would wait for one of its own threads before it let the engine exit.
         std::thread::spawn(move || {
             let (_done, started) = (filling.done.drop_guard_ref(), Instant::now());
-            filling.fill(&root);
+            let mut walked = Vec::new();
+            for folder in [&root].into_iter().chain(&filling.added) {
+                if !walked.iter().any(|earlier| folder.starts_with(earlier)) {
+                    filling.fill(folder, &root, walked.clone());
+                    walked.push(folder.clone());
+                }
+            }
             let _ = filling.expires.set(Instant::now() + started.elapsed() * LIFETIME_IN_WALKS);
         });
         listing
     }
 
-    fn fill(&self, root: &Path) {
-        walk::project(root, |_| true).build_parallel().run(|| {
+    fn fill(&self, folder: &Path, root: &Path, walked: Vec<PathBuf>) {
+        let is_new = move |entry: &ignore::DirEntry| walked.iter().all(|earlier| earlier != entry.path());
+        walk::project(folder, is_new).build_parallel().run(|| {
             Box::new(|entry| {
                 let name = entry.ok().filter(|entry| entry.depth() > 0).and_then(|entry| {
-                    spell(entry.path().strip_prefix(root).ok()?, entry.file_type().is_some_and(|kind| kind.is_dir()))
+                    let path = entry.path().strip_prefix(root).unwrap_or(entry.path());
+                    spell(path, entry.file_type().is_some_and(|kind| kind.is_dir()))
                 });
                 let mut paths = self.paths.lock();
                 paths.extend(name);

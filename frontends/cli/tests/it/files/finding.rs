@@ -31,6 +31,26 @@ fn paths_are_found_by_fuzzy_name_or_by_folder() {
 }
 
 #[test]
+fn an_added_folder_is_searched_too_and_no_path_comes_twice() {
+    let scenario = Scenario::new().file("qzx-own", "").home_file("lib/deep/qzx-库", "");
+    let mut acp = scenario.acp(Version::V2);
+    let session = acp.new_session();
+    let added = scenario.home().join("lib/deep/qzx-库");
+    let both = json!(["qzx-own", added]);
+    for (folder, expected) in [(".", &json!(["qzx-own"])), ("~/lib", &both), ("~/lib/deep", &both), ("..", &both)] {
+        acp.prompt(&session, &format!("/add-dir {folder}"));
+        let mut found = json!(null);
+        eventually("the walk to end", || {
+            found = acp.call("_mcode/files/search", json!({"sessionId": session, "query": "qzx-", "limit": 9}));
+            found["partial"] == false
+        });
+        // The letters may also be scattered over the random name of the test's folder.
+        found["paths"].as_array_mut().unwrap().retain(|path| path.as_str().unwrap().contains("qzx-"));
+        assert_eq!(&found["paths"], expected, "{folder}");
+    }
+}
+
+#[test]
 fn the_diff_has_changed_and_new_files() {
     if !have_program("git") {
         return;
