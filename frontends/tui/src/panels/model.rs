@@ -14,19 +14,32 @@ const CONTEXT: &str = "contextWindow";
 /// A model with the name of its provider.
 type Entry = (ProviderModel, String);
 
-/// A model that is named is for this session alone, like one on the command line.
+/// A model that is named is for this session alone, like one on the command line. A part of a name filters the list.
 pub async fn model(ui: Ui, name: String) -> Outcome {
-    if name.is_empty() { choose(&ui, None).await.map(drop) } else { options::set(&ui, MODEL, &name).await }
+    if !name.is_empty() {
+        let Err(failure) = options::set(&ui, MODEL, &name).await else { return Ok(()) };
+        let fits = |(model, _): &Entry| model.display_name.to_lowercase().contains(&name.to_lowercase());
+        if !entries(&ui, None).await?.iter().any(fits) {
+            return Err(failure);
+        }
+    }
+    search(&ui, None, &name).await.map(drop)
 }
 
 /// Offers the models of one provider, or of all. False if the user takes none.
 pub async fn choose(ui: &Ui, only: Option<&str>) -> Outcome<bool> {
-    ui.session().await;
+    search(ui, only, "").await
+}
+
+async fn entries(ui: &Ui, only: Option<&str>) -> Outcome<Vec<Entry>> {
     let offered = |it: &Provider| it.usable && only.is_none_or(|id| it.provider_id == id);
     let providers = ui.call(LIST, Empty {}).await?.providers.into_iter().filter(offered);
-    let mut entries: Vec<Entry> =
-        providers.flat_map(|it| it.models.into_iter().map(move |model| (model, it.name.clone()))).collect();
+    Ok(providers.flat_map(|it| it.models.into_iter().map(move |model| (model, it.name.clone()))).collect())
+}
 
+async fn search(ui: &Ui, only: Option<&str>, query: &str) -> Outcome<bool> {
+    ui.session().await;
+    let mut entries = entries(ui, only).await?;
     let setting = |id| ui.with(|app| app.chat.setting(id).map(|setting| setting.current.clone()));
     let current = entries.iter().position(|(model, _)| Some(&model.reference) == setting(MODEL).as_ref());
     if let Some((model, _)) = current.and_then(|index| entries.get_mut(index)) {
@@ -42,7 +55,7 @@ pub async fn choose(ui: &Ui, only: Option<&str>) -> Outcome<bool> {
     if entries.iter().any(|(model, _)| !model.context_options.is_empty()) {
         list = list.key("tab", "context size");
     }
-    let list = ui.open(list);
+    let list = ui.open(list.searching(query));
     while let Some(picked) = list.next().await {
         match picked {
             Picked::Item(Some(index)) => return adopt(ui, choice(&entries[index].0)).await.map(|()| true),

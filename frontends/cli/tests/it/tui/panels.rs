@@ -36,6 +36,15 @@ fn another_model_is_for_this_session_only() {
 }
 
 #[test]
+fn a_part_of_a_models_name_filters_the_list() {
+    let scenario = Scenario::new();
+    let tui = Tui::start(&scenario, &[]);
+    tui.send("/model absent").wait_for("no model `absent`");
+    assert!(!tui.send("/model m").wait_for("┃ / m\n").screen().contains("Add a provider"));
+    tui.press("down ctrl+s").wait_for("· m2");
+}
+
+#[test]
 fn usage_shows_in_the_status_line_and_its_panels() {
     let used = Usage { input: 10_000, output: 500, cache_read: 40_000, cache_write: 0 };
     let scenario =
