@@ -24,7 +24,8 @@ pub async fn browse(ui: Ui, filter: String) -> Outcome {
     let request = McpList { place: place.clone(), check: false };
     let problems = ui.call(LIST, request.clone()).await?.problems.join("\n");
     let list = List::new("MCP servers", [])
-        .searching(&filter)
+        // Listing reads the files again, which is all that `reload` asks for.
+        .searching(if filter == "reload" { "" } else { &filter })
         .when_empty("There are none. `mcode mcp add` adds one")
         .enter("details");
     let list = ui.open(if problems.is_empty() { list } else { list.intro(problems) });

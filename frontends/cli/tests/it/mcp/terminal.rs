@@ -13,7 +13,7 @@ fn the_panel_shows_why_a_server_failed_and_restarts_it() {
     configure(&scenario, json!({ "工具": canned(&scenario, "s", json!([tool("look_up")])) }));
     std::fs::remove_file(scenario.path("../s/initialize.json")).unwrap();
     let tui = Tui::start(&scenario, &[]);
-    tui.send("/mcp").wait_for("failed · user").press("enter").wait_for("工具: failed").wait_for("Restart");
+    tui.send("/mcp reload").wait_for("failed · user").press("enter").wait_for("工具: failed").wait_for("Restart");
     canned(&scenario, "s", json!([tool("look_up")]));
     tui.press("down enter").wait_for("ready, 1 tool · user").press("enter").wait_for("Tools: look_up");
 }
