@@ -44,7 +44,11 @@ pub async fn use_source(paths: &Paths, source: MinimaxSource) -> Result<(), Setu
         let missing = |fix: &str| Err(ResolveError::NoCredentials(format!("MiniMax has no {fix}")).into());
         match source {
             MinimaxSource::TokenPlan if !connection.is_signed_in(&vault) => {
-                missing(&format!("sign-in; run `mcode login {} --device`", connection.id))
+                let id = &connection.id;
+                missing(&match connection.sign_in_methods().is_empty() {
+                    true => format!("sign-in without an OAuth client id; give it a key with `mcode login {id}`"),
+                    false => format!("sign-in; run `mcode login {id} --device`"),
+                })
             }
             MinimaxSource::MinimaxApiKey if matches!(connection.key_source(&vault), Source::Missing) => {
                 missing("key; run `mcode provider set-minimax-key`")
