@@ -70,8 +70,7 @@ pub fn plain(text: &str) -> String {
 
 /// A CI runner takes some lines as commands, so a model's text never starts one in a log.
 fn one_line(text: &str) -> String {
-    let mut line: String =
-        text.split_whitespace().flat_map(|word| word.chars().chain([' '])).take(MAX_LINE_CHARS).collect();
-    line.truncate(line.trim_end().len());
-    line
+    let mut characters = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let line: String = characters.by_ref().take(MAX_LINE_CHARS).collect();
+    if characters.next().is_some() { line + "…" } else { line }
 }

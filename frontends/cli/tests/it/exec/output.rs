@@ -89,6 +89,12 @@ fn a_retry_is_reported_and_its_void_text_is_not_in_the_answer() {
 }
 
 #[test]
+fn a_denial_that_is_too_long_for_its_line_shows_that_it_is_cut() {
+    let scenario = Scenario::new().model([write(format!("../home/{}", "长".repeat(80)), "x"), say("I could not.")]);
+    scenario.exec(["go"]).exited(0).stderr_has("…)\n");
+}
+
+#[test]
 fn a_denial_is_reported_and_the_run_goes_on() {
     let steps = || [write("../home/outside.txt", "x"), say("I could not.")];
     let scenario = Scenario::new().model(steps());
