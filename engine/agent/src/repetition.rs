@@ -19,7 +19,6 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const WARNING: &str = "You have made the same calls and got the same results five times running. Try another \
                        approach, or tell the user what blocks you. If you repeat them, the turn will be stopped.";
 
-/// Made afresh for each turn.
 #[derive(Default)]
 pub struct RepetitionGuard {
     /// A digest of each recent step's calls and results, newest first.
@@ -59,6 +58,10 @@ impl Extension for RepetitionGuard {
             }
             _ => Ok(()),
         }
+    }
+
+    async fn after_turn(&self, _stop: &Stop) {
+        self.steps.lock().clear();
     }
 }
 

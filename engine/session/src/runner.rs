@@ -16,6 +16,7 @@ use crate::{Command, Event, Kit, Next, Session, State, TurnEnd, Work};
 
 pub(crate) fn equip(kit: &mut Kit) {
     kit.command(Command::work("retry", "Send the request that failed again", Retry));
+    kit.extension(RepetitionGuard::default());
 }
 
 impl Session {
@@ -64,11 +65,11 @@ impl Session {
         {
             return Ok(());
         }
-        let own: [Arc<dyn Extension>; 5] = [
+        // The toolbox knows only the kit's extensions, so these hear of no call.
+        let own: [Arc<dyn Extension>; 4] = [
             Arc::new(Budget(self.clone())),
             Arc::new(Briefing(self.clone())),
             Arc::new(Continuation::default()),
-            Arc::new(RepetitionGuard::default()),
             intake.clone(),
         ];
         turn.run(&[&own[..], &equipment.kit.extensions].concat()).await
