@@ -15,6 +15,8 @@ pub const MODE_PLAN: &str = "Plan mode: you can read, search and run commands, b
                              the task, then write a short plan: what changes in which files, the risks, and how you \
                              will check the result.";
 pub const BROWSER: &str = include_str!("../prompts/browser.md");
+pub const RUN_CODE: &str = include_str!("../prompts/run-code.md");
+pub const ADVISOR: &str = include_str!("../prompts/advisor.md");
 
 pub const SUBAGENT: &str = include_str!("../prompts/agents/subagent.md");
 pub const AGENT_EXPLORE: &str = include_str!("../prompts/agents/explore.md");

@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use mcode_model::{Content, Message, Reply, ToolResult, ToolSpec};
+use mcode_model::{Content, Message, Reply, ToolCall, ToolResult, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -48,6 +48,12 @@ pub enum Entry {
     Result(CallRecord),
     /// For the user only.
     Notice(Notice),
+    /// For the user only, like its result: a call that mcode made, or the program of the call `parent`.
+    InnerCall {
+        parent: Option<String>,
+        call: ToolCall,
+    },
+    InnerResult(CallRecord),
     Compaction(Compaction),
 }
 
@@ -61,6 +67,8 @@ impl Entry {
             Self::Reply { .. } => "reply",
             Self::Result(_) => "result",
             Self::Notice(_) => "notice",
+            Self::InnerCall { .. } => "inner_call",
+            Self::InnerResult(_) => "inner_result",
             Self::Compaction(_) => "compaction",
         }
     }
@@ -137,7 +145,7 @@ pub struct CallRecord {
 
 impl CallRecord {
     /// The record of a call that gave no output of its own, for the reason in `text`.
-    pub fn unfinished(call: &mcode_model::ToolCall, outcome: Outcome, text: impl Into<String>) -> Self {
+    pub fn unfinished(call: &ToolCall, outcome: Outcome, text: impl Into<String>) -> Self {
         Self {
             result: ToolResult { call_id: call.id.clone(), content: vec![Content::Text(text.into())], is_error: true },
             outcome,

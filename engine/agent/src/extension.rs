@@ -63,6 +63,8 @@ pub struct Request {
     pub tool: String,
     pub arguments: Value,
     pub advice: Option<Advice>,
+    /// A program made the call, and wants an [`Output::value`].
+    pub is_programs: bool,
 }
 
 /// An extension's opinion of a call. The gate weighs it, and no advice overrides a rule that denies.

@@ -39,11 +39,13 @@ pub struct History {
     conversation: Conversation,
     sources: Vec<Source>,
     context_tokens: u64,
+    /// Those read from the journal without a result.
+    inner_calls: Vec<ToolCall>,
 }
 
 impl History {
     /// Rebuilds the conversation from the entries since the last compaction, that one included.
-    pub fn restore(
+    pub fn read(
         journal: Arc<dyn Journal>,
         cache_key: String,
         entries: impl IntoIterator<Item = Result<(EntryId, Entry), Failure>>,
@@ -57,15 +59,21 @@ impl History {
             conversation,
             sources: Vec::new(),
             context_tokens: 0,
+            inner_calls: Vec::new(),
         };
         for entry in entries {
             let (id, entry) = entry?;
             history.apply(id, entry)?;
         }
-        for call in history.unanswered_calls() {
-            history.record(Entry::Result(CallRecord::unfinished(&call, Outcome::Cancelled, INTERRUPTED)))?;
-        }
         Ok(history)
+    }
+
+    /// Gives a result to each call that a crash left without one.
+    pub fn close_calls(&mut self) -> Result<(), Failure> {
+        let interrupted = |call: &ToolCall| CallRecord::unfinished(call, Outcome::Cancelled, INTERRUPTED);
+        let inner: Vec<_> = self.inner_calls.iter().map(interrupted).map(Entry::InnerResult).collect();
+        let own = self.unanswered_calls().into_iter().map(|call| Entry::Result(interrupted(&call)));
+        inner.into_iter().chain(own).try_for_each(|entry| self.record(entry).map(drop))
     }
 
     /// Stores `entry`, and only then lets the model see it.
@@ -194,6 +202,8 @@ impl History {
                 self.context_tokens = counted.unwrap_or(self.context_tokens);
             }
             Entry::Result(record) => self.push(Source::Entry(id), Message::Result(record.result)),
+            Entry::InnerCall { call, .. } => self.inner_calls.push(call),
+            Entry::InnerResult(record) => self.inner_calls.retain(|call| call.id != record.result.call_id),
             Entry::Notice(_) => {}
         }
         Ok(())

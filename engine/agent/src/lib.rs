@@ -30,5 +30,5 @@ pub use repetition::RepetitionGuard;
 pub use stop::{Failure, FailureKind, Limit, Stop};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Action, Call, Output, Shelf, Tool, ToolFailure, parse_arguments, tool_spec};
-pub use toolbox::Toolbox;
+pub use toolbox::{Answer, Toolbox};
 pub use turn::Turn;

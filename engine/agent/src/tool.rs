@@ -97,11 +97,18 @@ pub struct Output {
     pub is_error: bool,
     /// Facts for programs, such as an exit code. The model does not see them.
     pub details: Value,
+    /// What a program gets in place of the text. It is whole, or the call fails: a program would overlook a note.
+    pub value: Option<Value>,
 }
 
 impl Output {
     pub fn text(text: impl Into<String>) -> Self {
         Self { content: vec![Content::Text(text.into())], ..Self::default() }
+    }
+
+    /// For a program. `what` names the value to the user.
+    pub fn value(value: impl Into<Value>, what: &str) -> Self {
+        Self { value: Some(value.into()), ..Self::text(format!("[The program got {what}.]")) }
     }
 }
 

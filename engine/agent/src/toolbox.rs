@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Call, CallRecord, Entry, Event, Events, Extension, Failure, Gate, History, Intent, Outcome, Output};
-use crate::{Request, Shelf, Tool, ToolFailure};
+use crate::{Journal, Request, Shelf, Tool, ToolFailure};
 
 const MAX_PARALLEL_CALLS: usize = 32;
 const CUT_OFF: &str = "Not run: your reply hit the output limit, so this call may be incomplete. Split the work \
@@ -29,10 +29,25 @@ pub struct Toolbox {
     running: Mutex<HashMap<String, CancellationToken>>,
 }
 
+/// How a call ended.
+pub struct Answer {
+    pub record: CallRecord,
+    /// See [`Output::value`].
+    pub value: Option<Value>,
+}
+
 /// Why a call has no output.
 enum Halt {
     Failed(ToolFailure),
     Cancelled(&'static str),
+}
+
+/// Who made a call.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Reply(Finish),
+    Program,
+    Engine,
 }
 
 impl<F: Into<ToolFailure>> From<F> for Halt {
@@ -70,14 +85,15 @@ impl Toolbox {
         cancel: &CancellationToken,
     ) -> Result<(), Failure> {
         let calls: Vec<_> = reply.calls().collect();
-        let in_parallel = |call: &ToolCall| self.tool(&call.name).is_some_and(|tool| tool.runs_in_parallel());
         let cancel = cancel.child_token();
         let mut first_failure = None;
-        for group in calls.chunk_by(|a, b| in_parallel(a) && in_parallel(b)) {
-            let runs: Vec<_> =
-                group.iter().map(|call| self.run(call, reply.finish, cancel.child_token()).boxed()).collect();
+        for group in calls.chunk_by(|a, b| self.runs_in_parallel(&a.name) && self.runs_in_parallel(&b.name)) {
+            let runs: Vec<_> = group
+                .iter()
+                .map(|call| self.run(call, Origin::Reply(reply.finish), cancel.child_token()).boxed())
+                .collect();
             let mut records = futures_util::stream::iter(runs).buffered(MAX_PARALLEL_CALLS);
-            while let Some((record, abort)) = records.next().await {
+            while let Some((Answer { record, .. }, abort)) = records.next().await {
                 if let Some(failure) = history.record(Entry::Result(record)).err().or(abort) {
                     // The other calls are wound down rather than dropped, so that each still gets its result.
                     cancel.cancel();
@@ -88,19 +104,46 @@ impl Toolbox {
         first_failure.map_or(Ok(()), Err)
     }
 
+    /// Runs a call that the model did not make and does not see. It too is stored first, and gets exactly one result.
+    pub async fn answer_inner(
+        &self,
+        parent: Option<&str>,
+        call: ToolCall,
+        journal: &dyn Journal,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, Failure> {
+        journal.append(&Entry::InnerCall { parent: parent.map(str::to_owned), call: call.clone() })?;
+        let if_dropped = scopeguard::guard((), |()| {
+            self.running.lock().remove(&call.id);
+            _ = journal.append(&Entry::InnerResult(CallRecord::unfinished(&call, Outcome::Cancelled, STOPPED)));
+        });
+        let origin = if parent.is_some() { Origin::Program } else { Origin::Engine };
+        let (answer, abort) = self.run(&call, origin, cancel.child_token()).await;
+        scopeguard::ScopeGuard::into_inner(if_dropped);
+        journal.append(&Entry::InnerResult(answer.record.clone()))?;
+        abort.map_or(Ok(answer), Err)
+    }
+
+    pub fn runs_in_parallel(&self, tool: &str) -> bool {
+        self.tool(tool).is_some_and(|tool| tool.runs_in_parallel())
+    }
+
     fn tool(&self, name: &str) -> Option<Arc<dyn Tool>> {
         let own = self.tools.iter().find(|(spec, _)| spec.name == name).map(|(_, tool)| tool.clone());
         own.or_else(|| self.shelf.as_ref()?.tool(name))
     }
 
-    async fn run(&self, call: &ToolCall, finish: Finish, cancel: CancellationToken) -> (CallRecord, Option<Failure>) {
+    async fn run(&self, call: &ToolCall, origin: Origin, cancel: CancellationToken) -> (Answer, Option<Failure>) {
         let mut intent = Intent { title: call.name.clone(), ..Intent::default() };
-        let attempt = match finish {
-            Finish::OutputLimit => Err(CUT_OFF.into()),
-            Finish::Refusal => Err("Not run: the provider withdrew the reply that made this call.".into()),
-            _ => self.attempt(call, &mut intent, &cancel).await,
+        let mut attempt = match origin {
+            Origin::Reply(Finish::OutputLimit) => Err(CUT_OFF.into()),
+            Origin::Reply(Finish::Refusal) => {
+                Err("Not run: the provider withdrew the reply that made this call.".into())
+            }
+            _ => self.attempt(call, origin, &mut intent, &cancel).await,
         };
         self.running.lock().remove(&call.id);
+        let value = attempt.as_mut().ok().and_then(|output| output.value.take());
         let unfinished = |outcome, text: &str| CallRecord::unfinished(call, outcome, text);
         let (record, abort) = match attempt {
             Ok(output) => (finished(call, &intent, output, &cancel), None),
@@ -111,13 +154,20 @@ impl Toolbox {
                 (unfinished(Outcome::Failed, &failure.message), Some(failure))
             }
         };
-        (CallRecord { locations: intent.locations(), title: intent.title, kind: intent.kind, ..record }, abort)
+        let record = CallRecord { locations: intent.locations(), title: intent.title, kind: intent.kind, ..record };
+        (Answer { record, value }, abort)
     }
 
     /// Fills in `intent` as soon as it is known, so that a call that fails later is still shown as what it was.
-    async fn attempt(&self, call: &ToolCall, intent: &mut Intent, cancel: &CancellationToken) -> Result<Output, Halt> {
+    async fn attempt(
+        &self,
+        call: &ToolCall,
+        origin: Origin,
+        intent: &mut Intent,
+        cancel: &CancellationToken,
+    ) -> Result<Output, Halt> {
         let permitted = async {
-            let mut request = parse_request(call)?;
+            let mut request = parse_request(call, origin)?;
             self.shelf.iter().try_for_each(|shelf| shelf.open(&mut request))?;
             let tool = self.tool(&request.tool).ok_or_else(|| self.unknown_tool(&request.tool))?;
             for extension in &self.extensions {
@@ -161,12 +211,18 @@ impl Toolbox {
     }
 }
 
-fn parse_request(call: &ToolCall) -> Result<Request, String> {
+fn parse_request(call: &ToolCall, origin: Origin) -> Result<Request, String> {
     let text = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
     let arguments = serde_json::from_str(text).map(Value::Object).map_err(|error| {
         format!("Not run: the arguments are not one whole JSON object ({error}). Send the complete call again.")
     })?;
-    Ok(Request { id: call.id.clone(), tool: call.name.clone(), arguments, advice: None })
+    Ok(Request {
+        id: call.id.clone(),
+        tool: call.name.clone(),
+        arguments,
+        advice: None,
+        is_programs: origin == Origin::Program,
+    })
 }
 
 fn finished(call: &ToolCall, intent: &Intent, output: Output, cancel: &CancellationToken) -> CallRecord {

@@ -1,41 +1,20 @@
-// What a `run_script` script can use. This runs in the embedded engine, not in the page.
+// What a `run_script` script can use. This runs in the embedded interpreter, not in the page.
 
 /**
- * Defines the script's globals.
- * @param {(message: string) => void} post sends a message, as JSON, to mcode
+ * @param {{remote: (method: string, args: unknown[]) => Promise<unknown>, show: (value: unknown) => string}} base
  */
-function install(post) {
-  /** @type {Map<number, {resolve: (value: unknown) => void, reject: (error: Error) => void, error: Error}>} */
-  const waiting = new Map();
-  let lastId = 0;
-
-  /** @type {(method: string) => (...args: unknown[]) => Promise<unknown>} */
-  const remote =
-    (method) =>
+function install({ remote, show }) {
+  /** @type {(name: string) => (...args: unknown[]) => Promise<unknown>} */
+  const method =
+    (name) =>
     (...args) =>
-      new Promise((resolve, reject) => {
-        // Made now, so that its stack names the line of the call.
-        const error = new Error();
-        const id = ++lastId;
-        const sent = args.map((arg) => (typeof arg === "function" ? `(${arg})` : arg));
-        post(JSON.stringify({ call: { id, method, args: sent, stack: error.stack } }));
-        waiting.set(id, { resolve, reject, error });
-      });
+      remote(
+        name,
+        args.map((arg) => (typeof arg === "function" ? `(${arg})` : arg)),
+      );
 
   /** @type {(prefix: string, names: string) => object} */
-  const methods = (prefix, names) => Object.fromEntries(names.split(" ").map((name) => [name, remote(prefix + name)]));
-
-  /** @type {(value: unknown) => string} */
-  const show = (value) => {
-    try {
-      return typeof value === "object" && !(value instanceof Error) ? JSON.stringify(value) : String(value);
-    } catch {
-      return String(value);
-    }
-  };
-
-  /** @type {(...values: unknown[]) => void} */
-  const log = (...values) => post(JSON.stringify({ log: values.map(show).join(" ") }));
+  const methods = (prefix, names) => Object.fromEntries(names.split(" ").map((name) => [name, method(prefix + name)]));
 
   /** @type {(holds: unknown, message?: string) => void} */
   const ok = (holds, message = "assertion failed") => {
@@ -64,23 +43,5 @@ function install(post) {
       mouse: methods("mouse.", "move down up click dblclick wheel"),
     },
     assert: Object.assign(ok, { ok, equal, notEqual, deepEqual, ...strict }),
-    console: { log, info: log, debug: log, warn: log, error: log },
   });
-
-  return {
-    /** @param {string} json mcode's answer to a call */
-    answer(json) {
-      /** @type {{id: number, value?: unknown, error?: string}} */
-      const { id, value, error } = JSON.parse(json);
-      const call = waiting.get(id);
-      waiting.delete(id);
-      if (error === undefined) call?.resolve(value);
-      else call?.reject(Object.assign(call.error, { message: error }));
-    },
-    /** @param {() => Promise<unknown>} body */
-    async run(body) {
-      const value = await body();
-      return value === undefined ? undefined : show(value);
-    },
-  };
 }

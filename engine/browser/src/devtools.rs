@@ -127,7 +127,7 @@ impl DevTools {
 }
 
 /// A page that cuts a string inside an emoji holds half a surrogate pair. JSON can spell that; Rust's strings cannot.
-pub fn without_lone_surrogates(json: &str) -> std::borrow::Cow<'_, str> {
+fn without_lone_surrogates(json: &str) -> std::borrow::Cow<'_, str> {
     static ESCAPES: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         regex::Regex::new(r"(?i-u)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w").expect("the pattern is valid")
     });

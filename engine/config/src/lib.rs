@@ -3,6 +3,7 @@
 //! Invariant: text is parsed into checked types here, once, and a fault names its file and line.
 //! Invariant: no error made here quotes a key.
 
+mod advisor;
 mod edit;
 mod error;
 mod keys;
@@ -16,6 +17,7 @@ mod tui;
 mod user_file;
 mod work;
 
+pub use advisor::*;
 pub use edit::{edit, lock, preview};
 pub use error::ConfigError;
 pub use keys::{UnusedKey, schema, unused_keys};

@@ -56,7 +56,7 @@ impl TryFrom<String> for HttpUrl {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DefaultThinking {
-    /// The effort of the default model.
+    /// How hard that model thinks.
     pub effort: Option<String>,
 }
 

@@ -107,7 +107,7 @@ fn the_reference_is_current() {
 
 #[test]
 fn each_example_in_the_docs_is_valid_and_has_no_unknown_key() {
-    for page in ["configuration", "providers"] {
+    for page in ["configuration", "providers", "advisor", "programs"] {
         let text = fs::read_to_string(format!("{}/../../docs/{page}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let examples: Vec<_> = text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
         assert!(!examples.is_empty());

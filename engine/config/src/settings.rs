@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use yaml_serde::Value;
 
+use crate::advisor::{AdvisorConfig, DefaultAdvisor};
 use crate::providers::{DefaultThinking, HttpUrl, MinimaxApi, MinimaxSource, ProviderConfig};
 use crate::safety::{PermissionConfig, PermissionMode, SandboxConfig};
 use crate::tui::TuiConfig;
@@ -48,6 +49,8 @@ pub struct Config {
     pub subagent: SubagentConfig,
     pub review: ReviewConfig,
     pub goal: GoalConfig,
+    pub default_advisor: DefaultAdvisor,
+    pub advisor: AdvisorConfig,
     /// Whether the agent keeps notes between sessions.
     pub memory: Switch,
     pub skills: SkillsConfig,

@@ -149,4 +149,8 @@ impl Default for BrowserConfig {
 pub struct Beta {
     /// Offers the `browser` tool.
     pub browser_use_tooling: bool,
+    /// Offers the `run_code` tool. `--ptc` and `--no-ptc` override this.
+    pub ptc: bool,
+    /// `false` does the same as `advisor.enabled: false`.
+    pub advisor: Option<bool>,
 }

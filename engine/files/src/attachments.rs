@@ -101,6 +101,7 @@ impl Attachments {
             tool: "read".into(),
             arguments: json!({"path": target.name}),
             advice: attached.then_some(Advice::Allow),
+            is_programs: false,
         };
         let intent =
             Intent::new(ToolKind::Read, format!("Attach {}", target.name), [Access::Read(target.path.clone())]);

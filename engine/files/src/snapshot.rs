@@ -100,7 +100,7 @@ fn read_whole(path: &Path) -> io::Result<Option<Vec<u8>>> {
         file.take(MAX_WHOLE_BYTES + 1).read_to_end(&mut bytes)?;
     }
     if size.max(bytes.len() as u64) > MAX_WHOLE_BYTES {
-        let reason = format!("it is larger than {} MiB; change it with a command", MAX_WHOLE_BYTES >> 20);
+        let reason = format!("it is larger than {} MiB; work on it with a command", MAX_WHOLE_BYTES >> 20);
         return Err(io::Error::new(ErrorKind::FileTooLarge, reason));
     }
     Ok(Some(bytes))

@@ -54,7 +54,7 @@ fn render(entry: &Entry, detail: Detail) -> String {
     match entry {
         Entry::Prompt(prompt) => format!("## User\n\n{}\n\n## mcode", user(prompt)),
         Entry::Reply { reply, .. } => reply.text(),
-        Entry::Result(record) => call(record, detail),
+        Entry::Result(record) | Entry::InnerResult(record) => call(record, detail),
         Entry::Notice(notice) => format!("> {}", one_line(&notice.text, usize::MAX)),
         Entry::Compaction(compaction) if compaction.summary.is_some() => "*The context was compacted here.*".to_owned(),
         _ => String::new(),

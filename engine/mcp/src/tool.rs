@@ -61,7 +61,7 @@ impl Tool for ServerTool {
         Ok(Action::new(Intent::new(ToolKind::Other, title, [access]), move |_| async move {
             let params = json!({ "name": offer.name, "arguments": arguments });
             let result = server.request("tools/call", params, &|note| call.show(&progress(note))).await?;
-            Ok(output(result, images).await)
+            Ok(output(result, images, call.request.is_programs).await)
         }))
     }
 }
@@ -71,7 +71,7 @@ fn progress(note: &ProgressNotificationParam) -> String {
     one_line(&format!("{}{total} {}", note.progress, note.message.as_deref().unwrap_or_default()), 200) + "\n"
 }
 
-async fn output(mut result: Value, images: ImageLimits) -> Output {
+async fn output(mut result: Value, images: ImageLimits, is_programs: bool) -> Output {
     let mut blocks = match result["content"].take() {
         Value::Array(blocks) => blocks,
         _ => Vec::new(),
@@ -92,5 +92,8 @@ async fn output(mut result: Value, images: ImageLimits) -> Output {
     }
     let details = structured.filter(|value| value.to_string().len() <= MAX_DETAILS_BYTES);
     let details = details.map(|value| json!({ "structuredContent": value })).unwrap_or_default();
-    Output { content, is_error: result["isError"] == true, details }
+    let is_error = result["isError"] == true;
+    let texts = blocks.iter().filter_map(|block| block["text"].as_str().or(block["resource"]["text"].as_str()));
+    let value = (is_programs && !is_error).then(|| texts.collect::<Vec<_>>().join("\n").into());
+    Output { content, is_error, details, value }
 }

@@ -1,21 +1,35 @@
-//! The embedded JavaScript engine, on a thread of its own.
-//!
-//! Invariant: a script's only way out is the channel of [`Message`]s. It has no modules, files, timers or network.
+//! The embedded JavaScript interpreter, on a thread of its own.
 
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use mcode_host::text::one_line;
 use rquickjs::context::EvalOptions;
 use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Exception, Function, Object, Promise, Runtime};
 use serde::Deserialize;
-use serde_json::Value;
-use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::devtools::without_lone_surrogates;
-
-const API: &str = include_str!("../../js/script.js");
+const BASE: &str = include_str!("../js/base.js");
 const FILE_NAME: &str = "body";
-const MEMORY_LIMIT: usize = 64 << 20;
-const STACK_LIMIT: usize = 1 << 20;
-const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const STACK_BYTES: usize = 1 << 20;
+const THREAD_STACK_BYTES: usize = 8 << 20;
+/// The interpreter looks for an interruption only between two steps of a script.
+const STOPPING_TIME: Duration = Duration::from_secs(1);
+
+/// What a script can use.
+pub struct Setup {
+    /// JavaScript whose function `install` defines the script's globals. See `js/base.js`.
+    pub api: &'static str,
+    pub given: Value,
+    pub memory_bytes: usize,
+    /// For one call, or one line of its log.
+    pub message_bytes: usize,
+    /// Waiting for an answer does not count.
+    pub computing: Duration,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -44,57 +58,130 @@ pub struct Failure {
     pub line: Option<usize>,
 }
 
+impl Failure {
+    pub fn new(message: impl ToString) -> Self {
+        Self { message: message.to_string(), line: None }
+    }
+
+    /// The message, and the line of `code` that it is about.
+    pub fn explain(&self, code: &str) -> String {
+        let source = self.line.and_then(|line| Some((line, code.lines().nth(line.checked_sub(1)?)?)));
+        let place = source.map(|(line, source)| format!("\nAt line {line}: {}", one_line(source, 200)));
+        one_line(&self.message, 1000) + &place.unwrap_or_default()
+    }
+}
+
 /// What the script returned, as text.
 pub type Outcome = Result<Option<String>, Failure>;
 
-pub struct Link {
-    pub messages: mpsc::Sender<Message>,
-    /// The answers to calls, as JSON. Closing this ends a script that waits for one.
-    pub answers: mpsc::Receiver<String>,
-    /// Ends a script that computes.
-    pub stop: CancellationToken,
+/// Dropping this stops the script.
+pub struct Running {
+    messages: mpsc::Receiver<Message>,
+    /// It holds no more than the calls that its owner has taken on.
+    answers: mpsc::UnboundedSender<String>,
+    outcome: oneshot::Receiver<Outcome>,
+    stop: DropGuard,
 }
 
-/// Runs `code` as the body of an async function, blocking until it ends.
-pub fn run(code: &str, link: Link) -> Outcome {
-    let cannot_start = |error: rquickjs::Error| Failure { message: error.to_string(), line: None };
-    let runtime = Runtime::new().map_err(cannot_start)?;
-    runtime.set_memory_limit(MEMORY_LIMIT);
-    runtime.set_max_stack_size(STACK_LIMIT);
-    let stop = link.stop.clone();
-    runtime.set_interrupt_handler(Some(Box::new(move || stop.is_cancelled())));
-    Context::full(&runtime).map_err(cannot_start)?.with(|ctx| drive(&ctx, code, link).catch(&ctx).map_err(failure))
+/// Runs `code` as the body of an async function.
+pub fn start(code: &str, setup: Setup) -> Result<Running, Failure> {
+    let ((post, messages), (answers, inbox)) = (mpsc::channel(16), mpsc::unbounded_channel());
+    let ((done, outcome), stop) = (oneshot::channel(), CancellationToken::new());
+    let script = Script { code: code.to_owned(), setup, post, answers: inbox, stop: stop.clone() };
+    let thread = std::thread::Builder::new().name("script".to_owned()).stack_size(THREAD_STACK_BYTES);
+    thread.spawn(move || script.run(done)).map_err(Failure::new)?;
+    Ok(Running { messages, answers, outcome, stop: stop.drop_guard() })
 }
 
-fn drive(ctx: &Ctx<'_>, code: &str, Link { messages, mut answers, stop }: Link) -> rquickjs::Result<Option<String>> {
-    let post = Function::new(ctx.clone(), move |ctx: Ctx<'_>, json: String| {
-        if json.len() > MAX_MESSAGE_BYTES {
-            return Err(Exception::throw_range(&ctx, "the arguments are larger than 1 MiB"));
+impl Running {
+    /// Nothing once the script has ended.
+    pub async fn next(&mut self) -> Option<Message> {
+        self.messages.recv().await
+    }
+
+    /// An `Err` is thrown in the script, and no value stands for `undefined`.
+    pub fn answer(&self, call: u64, answer: Result<Option<Value>, String>) {
+        let mut json = json!({ "id": call });
+        match answer {
+            Ok(None) => {}
+            Ok(Some(value)) => json["value"] = value,
+            Err(error) => json["error"] = error.into(),
         }
-        let sent = serde_json::from_str(&without_lone_surrogates(&json)).map(|message| messages.blocking_send(message));
-        sent.map(drop).map_err(|error| Exception::throw_type(&ctx, &error.to_string()))
-    })?;
-    let api: Object = ctx.eval::<Function, _>(format!("(() => {{ {API}\n return install; }})()"))?.call((post,))?;
-    let mut options = EvalOptions::default();
-    options.filename = Some(FILE_NAME.to_owned());
-    options.strict = false;
-    // The wrapper shares the first line, so that line numbers are the script's own.
-    let body: Function = ctx.eval_with_options(format!("(async () => {{{code}\n}})"), options)?;
-    let result: Promise = api.get::<_, Function>("run")?.call((body,))?;
-    loop {
-        match result.finish() {
-            Err(rquickjs::Error::WouldBlock) => {}
-            outcome => return outcome,
-        }
-        match answers.blocking_recv().filter(|_| !stop.is_cancelled()) {
-            Some(answer) => api.get::<_, Function>("answer")?.call::<_, ()>((answer,))?,
-            None => return Err(rquickjs::Error::WouldBlock),
+        _ = self.answers.send(json.to_string());
+    }
+
+    /// Stops the script if it still runs.
+    pub async fn end(self) -> Outcome {
+        drop((self.stop, self.messages, self.answers));
+        let outcome = tokio::time::timeout(STOPPING_TIME, self.outcome).await.ok().and_then(Result::ok);
+        outcome.unwrap_or_else(|| Err(Failure::new("the interpreter gave no result")))
+    }
+}
+
+/// The thread's side of [`Running`].
+struct Script {
+    code: String,
+    setup: Setup,
+    post: mpsc::Sender<Message>,
+    answers: mpsc::UnboundedReceiver<String>,
+    stop: CancellationToken,
+}
+
+impl Script {
+    /// The outcome is sent before the script's memory is freed, which can take a while.
+    fn run(mut self, done: oneshot::Sender<Outcome>) -> rquickjs::Result<()> {
+        let runtime = Runtime::new()?;
+        runtime.set_memory_limit(self.setup.memory_bytes);
+        runtime.set_max_stack_size(STACK_BYTES);
+        // Each wait for an answer moves this on.
+        let began = Rc::new(Cell::new(Instant::now()));
+        let (clock, limit, stop) = (began.clone(), self.setup.computing, self.stop.clone());
+        runtime.set_interrupt_handler(Some(Box::new(move || stop.is_cancelled() || clock.get().elapsed() > limit)));
+        Context::full(&runtime)?.with(|ctx| {
+            let outcome = self.drive(&ctx, &began).catch(&ctx).map_err(|error| failure(error, self.setup.memory_bytes));
+            _ = done.send(outcome.map_err(|failure| match began.get().elapsed() > limit {
+                true => Failure { message: format!("it computed for more than {} ms", limit.as_millis()), ..failure },
+                false => failure,
+            }));
+        });
+        Ok(())
+    }
+
+    fn drive(&mut self, ctx: &Ctx<'_>, began: &Cell<Instant>) -> rquickjs::Result<Option<String>> {
+        let (messages, max_bytes) = (self.post.clone(), self.setup.message_bytes);
+        let post = Function::new(ctx.clone(), move |ctx: Ctx<'_>, json: String| {
+            if json.len() > max_bytes {
+                return Err(Exception::throw_range(&ctx, &format!("that is larger than {} MiB", max_bytes >> 20)));
+            }
+            let sent = serde_json::from_str(&json).map(|message| messages.blocking_send(message));
+            sent.map(drop).map_err(|error| Exception::throw_type(&ctx, &error.to_string()))
+        })?;
+        let install = |source: &str| ctx.eval::<Function, _>(format!("(() => {{ {source}\n return install; }})()"));
+        let base: Object = install(BASE)?.call((post, install(self.setup.api)?, self.setup.given.to_string()))?;
+        let mut options = EvalOptions::default();
+        options.filename = Some(FILE_NAME.to_owned());
+        options.strict = false;
+        // The wrapper shares the first line, so that line numbers are the script's own.
+        let body: Function = ctx.eval_with_options(format!("(async () => {{{}\n}})", self.code), options)?;
+        let result: Promise = base.get::<_, Function>("run")?.call((body,))?;
+        loop {
+            match result.finish() {
+                Err(rquickjs::Error::WouldBlock) => {}
+                outcome => return outcome,
+            }
+            if !base.get::<_, Function>("isWaiting")?.call::<_, bool>(())? {
+                return Err(Exception::throw_message(ctx, "it waits for a promise that nothing will settle"));
+            }
+            let asked = Instant::now();
+            let answer = self.answers.blocking_recv().filter(|_| !self.stop.is_cancelled());
+            began.set(began.get() + asked.elapsed());
+            base.get::<_, Function>("answer")?.call::<_, ()>((answer.ok_or(rquickjs::Error::WouldBlock)?,))?;
         }
     }
 }
 
-fn failure(error: CaughtError<'_>) -> Failure {
-    let out_of_memory = || format!("out of memory: a script may use {} MiB", MEMORY_LIMIT >> 20);
+fn failure(error: CaughtError<'_>, memory_bytes: usize) -> Failure {
+    let out_of_memory = || format!("out of memory: a script may use {} MiB", memory_bytes >> 20);
     match error {
         CaughtError::Exception(error) => {
             let name = error.get::<_, String>("name").unwrap_or_default();
@@ -104,13 +191,13 @@ fn failure(error: CaughtError<'_>) -> Failure {
             };
             Failure { message, line: error.stack().as_deref().and_then(line_in) }
         }
-        // With no memory left even for an error, the engine throws null.
-        CaughtError::Value(value) if value.is_null() => Failure { message: out_of_memory(), line: None },
+        // With no memory left even for an error, the interpreter throws null.
+        CaughtError::Value(value) if value.is_null() => Failure::new(out_of_memory()),
         CaughtError::Value(value) => {
             let thrown = value.ctx().json_stringify(&value).ok().flatten().and_then(|json| json.to_string().ok());
-            Failure { message: format!("threw {}", thrown.unwrap_or_else(|| value.type_name().to_owned())), line: None }
+            Failure::new(format!("threw {}", thrown.unwrap_or_else(|| value.type_name().to_owned())))
         }
-        CaughtError::Error(error) => Failure { message: error.to_string(), line: None },
+        CaughtError::Error(error) => Failure::new(error),
     }
 }
 
@@ -123,35 +210,51 @@ fn line_in(stack: &str) -> Option<usize> {
 mod tests {
     use super::*;
 
-    fn outcome(code: &str) -> Outcome {
-        let (messages, _kept) = mpsc::channel(8);
-        let link = Link { messages, answers: mpsc::channel(1).1, stop: CancellationToken::new() };
-        let code = code.to_owned();
-        std::thread::Builder::new().stack_size(4 * STACK_LIMIT).spawn(move || run(&code, link)).unwrap().join().unwrap()
+    async fn outcome(code: &str, computing: Duration) -> Outcome {
+        let (api, memory_bytes) = ("function install() {}", 64 << 20);
+        let mut script =
+            start(code, Setup { api, given: Value::Null, memory_bytes, message_bytes: 1 << 20, computing })?;
+        while script.next().await.is_some() {}
+        script.end().await
     }
 
-    fn failure(message: &str, line: usize) -> Outcome {
-        Err(Failure { message: message.to_owned(), line: Some(line) })
+    async fn ending(code: &str) -> String {
+        outcome(code, Duration::MAX).await.unwrap_or_else(|failure| Some(failure.explain(code))).unwrap()
     }
 
-    #[test]
-    fn a_script_has_no_way_to_the_machine() {
+    #[tokio::test]
+    async fn a_script_has_no_way_to_the_machine() {
         let globals = "return [typeof require, typeof process, typeof fetch, typeof std, typeof os].join()";
-        assert_eq!(outcome(globals), Ok(Some(["undefined"; 5].join(","))));
-        assert!(outcome("await import('os')").is_err());
+        assert_eq!(ending(globals).await, ["undefined"; 5].join(","));
+        assert!(ending("await import('os')").await.contains("could not load module 'os'"));
     }
 
-    #[test]
-    fn a_failure_names_its_line() {
-        assert_eq!(outcome("1;\nassert.equal(1, 2)"), failure("AssertionError: expected 1 to equal 2", 2));
-        assert_eq!(outcome("assert.deepEqual({a: 1, b: [2]}, {b: [2], a: 1})"), Ok(None));
-        assert_eq!(outcome("\n\nlet x = ;").unwrap_err().line, Some(3));
+    #[tokio::test]
+    async fn any_value_comes_back_as_text() {
+        let returned = "return [new Map([['a', new Set([1n])]]), new Error('no'), Promise.resolve()]";
+        assert_eq!(ending(returned).await, r#"[{"a":["1"]},"Error: no","[object Promise]"]"#);
+        assert_eq!(ending("console.log('😀'[0]); return '😀'[0]").await, "\u{fffd}");
     }
 
-    #[test]
-    fn memory_and_stack_are_capped() {
-        let hoard = outcome("const all = []; for (;;) all.push(new Uint8Array(1 << 22))");
-        assert_eq!(hoard.unwrap_err().message, "out of memory: a script may use 64 MiB");
-        assert_eq!(outcome("const f = () => 1 + f(); f()"), failure("RangeError: Maximum call stack size exceeded", 1));
+    #[tokio::test]
+    async fn a_failure_names_its_line() {
+        assert_eq!(ending("1;\nthrow new Error('no')").await, "Error: no\nAt line 2: throw new Error('no')");
+        assert!(ending("\n\nlet x = ;").await.ends_with("At line 3: let x = ;"));
+        assert_eq!(
+            ending("await new Promise(() => {})").await,
+            "Error: it waits for a promise that nothing will settle"
+        );
+    }
+
+    #[tokio::test]
+    async fn memory_stack_and_time_are_capped() {
+        let hoard = ending("const all = []; for (;;) all.push(new Uint8Array(1 << 22))").await;
+        assert!(hoard.starts_with("out of memory: a script may use 64 MiB"), "{hoard}");
+        assert!(ending("const f = () => 1 + f(); f()").await.starts_with("RangeError: Maximum call stack size"));
+        let catching = "for (;;) try { for (;;) {} } catch {}";
+        for endless in ["for (;;) {}", "for (;;) await 0", catching, "/(a+)+b/.test('a'.repeat(99))"] {
+            let stopped = outcome(endless, Duration::from_millis(50)).await;
+            assert_eq!(stopped.unwrap_err().message, "it computed for more than 50 ms", "{endless}");
+        }
     }
 }

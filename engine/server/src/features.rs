@@ -15,10 +15,13 @@ pub(crate) fn equip<'a>(session: &'a Arc<Session>, kit: &'a mut Kit) -> BoxFutur
         mcode_shell::equip(session, kit);
         mcode_history::checkpoint::equip(session, kit);
         mcode_browser::equip(session, kit);
+        mcode_script::equip(session, kit);
         mcode_workflows::equip(session, kit);
         mcode_memory::equip(session, kit);
         mcode_goal::equip(session, kit);
         mcode_compaction::equip(session, kit);
+        // After compaction, so that its advice is not lost in a summary.
+        mcode_advisor::equip(session, kit)?;
         crate::methods::commands::equip(session, kit);
         crate::methods::mcp::equip(session, kit);
         crate::methods::doctor::equip(session, kit);

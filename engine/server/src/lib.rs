@@ -34,6 +34,8 @@ pub struct Options {
     /// For every session that does not bring its own.
     pub system_prompt: Option<String>,
     pub append_system_prompt: Option<String>,
+    /// Whether sessions have `run_code`, whatever the config says.
+    pub programs: Option<bool>,
 }
 
 struct Server {

@@ -114,6 +114,12 @@ impl Session {
         }
     }
 
+    /// Whether the turn's limits allow another request to `model`.
+    pub fn check_funds(&self, model: &Model) -> Result<(), Stop> {
+        // What a subagent spends counts against its parent's limits, which must hold while the parent waits.
+        self.with_ancestors().try_for_each(|session| session.spending.lock().check_funds(model))
+    }
+
     fn with_ancestors(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |session| session.parent.as_deref())
     }
@@ -142,8 +148,7 @@ pub(crate) struct Budget(pub(crate) Arc<Session>);
 impl Extension for Budget {
     async fn before_model(&self, turn: &mut Turn<'_>) -> Result<(), Stop> {
         self.0.note_context(turn.history);
-        // What a subagent spends counts against its parent's limits, which must hold while the parent waits.
-        self.0.with_ancestors().try_for_each(|session| session.spending.lock().check_funds(&turn.model))?;
+        self.0.check_funds(&turn.model)?;
         let steps = self.0.spending.lock().take_step()?;
         if steps > 1 {
             self.0.emit(Event::Usage);

@@ -52,7 +52,7 @@ fn read(session: &Session, file: &Path) -> std::io::Result<String> {
     Ok(format!("{whole_lines}\n[Cut at {} KiB. Read the file for the rest.]", MAX_BYTES / 1024))
 }
 
-pub(crate) fn section(session: &Session) -> String {
+pub fn section(session: &Session) -> String {
     let texts: Vec<_> = files(session).iter().filter_map(|file| render(session, file)).collect();
     if texts.is_empty() {
         return String::new();

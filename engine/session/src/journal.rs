@@ -88,6 +88,15 @@ impl Session {
     }
 
     pub(crate) fn restore_history(self: &Arc<Self>) -> Result<History, Failure> {
+        let mut history = self.read_history()?;
+        history.close_calls()?;
+        self.settle();
+        self.note_context(&history);
+        Ok(history)
+    }
+
+    /// The history as it is stored. A tool has no other way to it, since its turn holds the session's own.
+    pub fn read_history(self: &Arc<Self>) -> Result<History, Failure> {
         let (store, head) = (self.engine.store()?, self.head().map(|head| head.0));
         let path = store.path(head, |entry| entry.kind == "compaction").map_err(storage_failure)?;
         let entries = entries(store, &path).zip(&path).map(|(read, stored)| {
@@ -104,10 +113,7 @@ impl Session {
             self.stage_state("cacheKey", &self.id.as_str());
             self.id.to_string()
         });
-        let history = History::restore(self.clone(), cache_key, entries)?;
-        self.settle();
-        self.note_context(&history);
-        Ok(history)
+        History::read(self.clone(), cache_key, entries)
     }
 
     /// Continues the session from `entry`, or from its very start. What came after stays in the store.

@@ -41,7 +41,9 @@ impl Live {
     pub(crate) fn stored(&mut self, entry: &Entry) {
         match entry {
             Entry::Reply { .. } => self.reply = None,
-            Entry::Result(record) => self.calls.retain(|open| open.request.id != record.result.call_id),
+            Entry::Result(record) | Entry::InnerResult(record) => {
+                self.calls.retain(|open| open.request.id != record.result.call_id);
+            }
             _ => {}
         }
     }

@@ -18,6 +18,10 @@ pub struct SessionOptions {
     pub system_prompt: SystemPrompt,
     /// A short prompt and no tools. Fixed when the session is created.
     pub lightweight: bool,
+    /// A value of the setting `advisor`.
+    pub advisor: Option<String>,
+    /// Whether the model has `run_code`, whatever the config says.
+    pub programs: Option<bool>,
     /// Nobody is there to answer, so whatever would ask is refused.
     pub unattended: bool,
     /// The client can show a [`Form`](crate::Form).

@@ -84,7 +84,7 @@ impl Session {
 
     /// Reads the config and the keys again, so that an edit or a sign-in takes effect without a restart.
     pub fn refresh_model(&self) -> Result<Arc<Model>, Failure> {
-        *self.config.lock() = Arc::new(self.engine.config()?);
+        self.reload_config()?;
         let (selection, had_model) = {
             let selected = self.selected.lock();
             (selected.selection.clone(), selected.model.is_some())
@@ -94,6 +94,24 @@ impl Session {
             self.emit(Event::Settings);
         }
         Ok(model)
+    }
+
+    /// A model for a request on the side.
+    pub fn resolve_model(&self, model: &str, effort: Option<&str>) -> Result<Model, Failure> {
+        let (model, effort) = (Some(model.to_owned()), effort.map(str::to_owned));
+        Selection { model, effort, context_window: None }.resolve(&self.config(), &self.engine.paths)
+    }
+
+    /// The models to choose from, with `current` even if no provider lists it.
+    pub fn models_beside(&self, current: SettingValue) -> Vec<SettingValue> {
+        let choices = mcode_providers::choices(&self.config(), &self.engine.paths).into_iter();
+        let mut values: Vec<_> = choices
+            .map(|it| SettingValue { id: it.reference, name: it.name, description: Some(it.provider_name) })
+            .collect();
+        if values.iter().all(|value| value.id != current.id) {
+            values.push(current);
+        }
+        values
     }
 
     /// A session opens even when its model is gone, so that it can still be read, and go on with another.
@@ -150,17 +168,6 @@ struct ModelSetting {
 }
 
 impl ModelSetting {
-    fn models(&self, current: &Model) -> Vec<SettingValue> {
-        let choices = mcode_providers::choices(&self.session.config(), &self.session.engine.paths).into_iter();
-        let mut values: Vec<_> = choices
-            .map(|it| SettingValue { id: it.reference, name: it.name, description: Some(it.provider_name) })
-            .collect();
-        if values.iter().all(|value| value.id != current.reference()) {
-            values.push(SettingValue { id: current.reference(), name: current.name.clone(), description: None });
-        }
-        values
-    }
-
     fn warn_of_cache(&self) {
         let session = &self.session;
         if session.head().is_some() && !std::mem::replace(&mut session.selected.lock().warned_of_cache, true) {
@@ -181,7 +188,10 @@ impl Setting for ModelSetting {
     fn state(&self) -> Option<SettingState> {
         let model = self.session.selected_model()?;
         let (name, category, current, values) = match self.aspect {
-            Aspect::Model => ("Model", SettingCategory::Model, model.reference(), self.models(&model)),
+            Aspect::Model => {
+                let own = SettingValue { id: model.reference(), name: model.name.clone(), description: None };
+                ("Model", SettingCategory::Model, model.reference(), self.session.models_beside(own))
+            }
             Aspect::Effort => {
                 let values = mcode_providers::effort_choices(&model).into_iter().map(SettingValue::plain).collect();
                 ("Effort", SettingCategory::Effort, mcode_providers::effort_of(&model)?.to_owned(), values)
@@ -197,7 +207,7 @@ impl Setting for ModelSetting {
 
     fn set(&self, value: &str) -> Result<(), Failure> {
         let session = &self.session;
-        *session.config.lock() = Arc::new(session.engine.config()?);
+        session.reload_config()?;
         let old = session.selected.lock().selection.clone();
         let new = match self.aspect {
             Aspect::Model if old.model.as_deref() == Some(value) => old.clone(),

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use mcode_agent::{EntryId, Failure, FailureKind, Gate, History, Toolbox};
+use mcode_agent::{Answer, EntryId, Failure, FailureKind, Gate, History, Toolbox};
 use mcode_config::Config;
+use mcode_model::ToolCall;
 use mcode_store::{Claim, Kind, SessionRow};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -155,6 +156,11 @@ impl Session {
         self.config.lock().clone()
     }
 
+    pub fn reload_config(&self) -> Result<(), Failure> {
+        *self.config.lock() = Arc::new(self.engine.config()?);
+        Ok(())
+    }
+
     /// Fails until the session is equipped, and after it has closed.
     pub fn gate(&self) -> Result<Arc<dyn Gate>, Failure> {
         Ok(self.equipment()?.toolbox.gate.clone())
@@ -187,6 +193,23 @@ impl Session {
 
     pub fn background(&self) -> Vec<Background> {
         self.gather(|kit| kit.background.iter().flat_map(|list| list()).collect())
+    }
+
+    /// Calls a tool for the program of the call `parent`, or for mcode itself. The user sees it, and the model does not.
+    pub async fn call_tool(
+        &self,
+        parent: Option<&str>,
+        tool: &str,
+        arguments: &serde_json::Value,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, Failure> {
+        let id = format!("inner_{}", uuid::Uuid::new_v4().simple());
+        let call = ToolCall { id, name: tool.to_owned(), arguments: arguments.to_string(), opaque: None };
+        self.equipment()?.toolbox.answer_inner(parent, call, self, cancel).await
+    }
+
+    pub fn runs_in_parallel(&self, tool: &str) -> bool {
+        self.equipment().is_ok_and(|equipment| equipment.toolbox.runs_in_parallel(tool))
     }
 
     pub fn cancel_call(&self, id: &str) -> Result<(), Failure> {

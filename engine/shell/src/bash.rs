@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::confined::Confined;
-use crate::job::{Ending, Job, unattended_in};
+use crate::job::{Ending, Job, STREAM_BYTES, unattended_in};
 use crate::tasks::{Origin, Tasks};
 
 const WAIT_VARIABLE: &str = "MCODE_BASH_WAIT_MS";
@@ -24,6 +24,8 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 pub(crate) const MAX_WAIT: Duration = Duration::from_secs(600);
 /// Long enough to catch a background command that fails as it starts.
 const BACKGROUND_WAIT: Duration = Duration::from_millis(250);
+/// The most that a program gets of stdout, and of stderr.
+const PROGRAM_BYTES: usize = 8 << 20;
 const INTERRUPTED: &str = "[The user interrupted it. It may have taken effect in part.]";
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,12 +90,13 @@ impl Bash {
     async fn run(self, arguments: Arguments, call: Call, grant: Grant) -> Result<Output, ToolFailure> {
         self.tasks.check_room()?;
         let limit = arguments.timeout_ms.filter(|&ms| ms > 0).map(Duration::from_millis);
-        let started = call.cancel.run_until_cancelled(self.start(&arguments.command, limit, &grant)).await;
+        let kept = if call.request.is_programs { PROGRAM_BYTES } else { STREAM_BYTES };
+        let started = call.cancel.run_until_cancelled(self.start(&arguments.command, kept, limit, &grant)).await;
         let job = started.ok_or(INTERRUPTED)?.map_err(|error| self.explain(&error))?;
         let wait = match (arguments.run_in_background, limit) {
             (Some(true), _) => BACKGROUND_WAIT,
-            (_, Some(_)) => MAX_WAIT,
-            _ => default_wait(),
+            (_, None) if !call.request.is_programs => default_wait(),
+            _ => MAX_WAIT,
         };
         let mut shown = 0;
         let ending = tokio::select! {
@@ -111,8 +114,8 @@ impl Bash {
         let excerpt = job.log.lock().excerpt(0);
         let mut lines = vec![excerpt.text.trim_end_matches('\n').to_owned()];
         let mut details = json!({"processOutput": {
-            "stdout": job.stdout.lock().text(),
-            "stderr": job.stderr.lock().text(),
+            "stdout": job.stdout.lock().text(STREAM_BYTES),
+            "stderr": job.stderr.lock().text(STREAM_BYTES),
             "exitCode": ending.as_ref().and_then(Ending::code),
         }});
         lines.extend(match &ending {
@@ -133,18 +136,23 @@ impl Bash {
                 is_private: false,
                 read: excerpt.end,
             };
-            let task = self.tasks.add(job, origin);
+            let task = self.tasks.add(job.clone(), origin);
             lines.push(self.tasks.introduce(&task));
             details["taskId"] = task.id.as_str().into();
         }
         self.tasks.forward_ports().await;
 
+        let mut is_error = ending.as_ref().is_some_and(|ending| !ending.is_success());
+        let value = call.request.is_programs.then(|| value_of(&job, ending.as_ref(), &lines[1..]));
+        if let Some(Err(refusal)) = &value {
+            (lines[0], is_error) = (refusal.clone(), true);
+        }
         lines.retain(|line| !line.is_empty());
         let text = if lines.is_empty() { "[no output]".to_owned() } else { lines.join("\n") };
-        Ok(Output { is_error: ending.is_some_and(|ending| !ending.is_success()), details, ..Output::text(text) })
+        Ok(Output { is_error, details, value: value.and_then(Result::ok), ..Output::text(text) })
     }
 
-    async fn start(&self, line: &str, limit: Option<Duration>, grant: &Grant) -> io::Result<Arc<Job>> {
+    async fn start(&self, line: &str, kept: usize, limit: Option<Duration>, grant: &Grant) -> io::Result<Arc<Job>> {
         let session = &self.tasks.session;
         let config = session.config();
         let program =
@@ -163,7 +171,7 @@ impl Bash {
             }
             None => (program.spawn().await?, None),
         };
-        Ok(Job::watch(child, limit, session.closing.child_token(), confined))
+        Ok(Job::watch(child, kept, limit, session.closing.child_token(), confined))
     }
 
     fn explain(&self, error: &io::Error) -> String {
@@ -176,6 +184,17 @@ impl Bash {
             _ => format!("Not run: {error}."),
         }
     }
+}
+
+/// What a program gets of a command that has exited, or that runs on as a task.
+fn value_of(job: &Job, ending: Option<&Ending>, notes: &[String]) -> Result<Value, String> {
+    if ending.is_some_and(|ending| !matches!(ending, Ending::Exited(_))) {
+        return Err("The command did not finish.".to_owned());
+    }
+    let (stdout, stderr) = job.stdout.lock().whole().zip(job.stderr.lock().whole()).ok_or_else(|| {
+        format!("The command ran, but wrote more than {} MiB. Filter its output.", PROGRAM_BYTES >> 20)
+    })?;
+    Ok(json!({"stdout": stdout, "stderr": stderr, "exitCode": ending.and_then(Ending::code), "note": notes.join("\n")}))
 }
 
 fn default_wait() -> Duration {

@@ -48,7 +48,8 @@ const SEARCHED_BYTES: usize = 8 * 1024;
 
 pub(crate) fn for_job(job: &Job, succeeded: bool, confinement: &Confinement, cwd: &Path) -> Option<String> {
     // A pipeline hides a failure from the exit code. The output of a success, though, may be any text.
-    let said = if succeeded { job.stderr.lock().text() } else { job.log.lock().latest(0, SEARCHED_BYTES).text };
+    let said =
+        if succeeded { job.stderr.lock().text(SEARCHED_BYTES) } else { job.log.lock().latest(0, SEARCHED_BYTES).text };
     let reason = likely_reason(&said, confinement)?;
     Some(if confinement.may_write(&cwd.canonicalize().ok()?) {
         format!(

@@ -26,7 +26,7 @@ const LIVE_INTERVAL: Duration = Duration::from_millis(100);
 const LIVE_BYTES: usize = 8 * 1024;
 /// How often to look for new servers and protected files of a sandboxed job.
 const PATROL_INTERVAL: Duration = Duration::from_millis(500);
-const STREAM_BYTES: usize = 16 * 1024;
+pub(crate) const STREAM_BYTES: usize = 16 * 1024;
 /// A command that has written this much gets a wider pipe.
 const FLOOD_BYTES: usize = 4 << 20;
 
@@ -100,13 +100,15 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// Keeps the last `stream_bytes` of stdout and of stderr.
     pub fn watch(
         child: Child,
+        stream_bytes: usize,
         limit: Option<Duration>,
         stop: CancellationToken,
         confined: Option<Confined>,
     ) -> Arc<Self> {
-        let stream = || Mutex::new(Recent::keeping(STREAM_BYTES));
+        let stream = || Mutex::new(Recent::keeping(stream_bytes));
         let (started, log, progress) = (Instant::now(), Mutex::new(Log::new()), watch::Sender::default());
         let job = Arc::new(Self { started, limit, log, stdout: stream(), stderr: stream(), stop, confined, progress });
         tokio::spawn(job.clone().drive(child));

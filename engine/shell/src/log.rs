@@ -42,9 +42,14 @@ impl Recent {
         }
     }
 
-    pub fn text(&self) -> String {
-        let wanted = if self.bytes.len() < self.kept { self.bytes.len() as u64 } else { u64::MAX };
-        readable(self.end(wanted, self.kept))
+    pub fn text(&self, max_bytes: usize) -> String {
+        let wanted = if self.bytes.len() < max_bytes { self.bytes.len() as u64 } else { u64::MAX };
+        readable(self.end(wanted, max_bytes))
+    }
+
+    /// The stream as it was written. Nothing if it is too long to have been kept.
+    pub fn whole(&self) -> Option<String> {
+        (self.bytes.len() < self.kept).then(|| String::from_utf8_lossy(&self.bytes).into_owned())
     }
 }
 

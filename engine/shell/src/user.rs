@@ -46,7 +46,7 @@ impl UserShell {
         }
         let child = unattended_in(Shell::program(line), &session.cwd).spawn().await;
         let child = child.map_err(|error| Failure::invalid(format!("the command did not start: {error}")))?;
-        let (job, mut shown) = (Job::watch(child, None, stop, None), 0);
+        let (job, mut shown) = (Job::watch(child, 0, None, stop, None), 0);
         let ending = tokio::select! {
             ending = job.shell_ended() => ending,
             never = job.stream(&mut shown, &mut show) => never,

@@ -6,7 +6,6 @@
 mod ask;
 mod commands;
 mod exit;
-mod lacking;
 mod output;
 
 use std::path::PathBuf;
@@ -38,10 +37,14 @@ struct Cli {
     /// Start the engine with this command, such as "ssh host mcode acp"
     #[arg(long, global = true, value_name = "COMMAND")]
     engine: Option<String>,
+    /// Let the model write programs that call its tools
+    #[arg(long, global = true, conflicts_with = "no_ptc")]
+    ptc: bool,
+    /// Do not, whatever `beta.ptc` says
+    #[arg(long, global = true)]
+    no_ptc: bool,
     #[command(flatten)]
     system_prompt: SystemPromptFlags,
-    #[command(flatten)]
-    lacking: lacking::LackingFlags,
 }
 
 fn main() -> ExitCode {
@@ -64,8 +67,9 @@ async fn run(cli: Cli) -> exit::Outcome {
     if cli.version {
         return exit::print(env!("CARGO_PKG_VERSION"));
     }
-    cli.lacking.refuse()?;
-    let launch = Launch { engine: cli.engine, profile: cli.profile, config: cli.config, without_prompts: false };
+    let programs = (cli.ptc || cli.no_ptc).then_some(cli.ptc);
+    let launch =
+        Launch { engine: cli.engine, profile: cli.profile, config: cli.config, programs, without_prompts: false };
     match cli.command {
         Some(command) => {
             cli.tui.refuse_if_given()?;

@@ -20,6 +20,8 @@ pub struct Launch {
     pub engine: Option<String>,
     pub profile: Option<String>,
     pub config: Option<PathBuf>,
+    /// `--ptc` or `--no-ptc`.
+    pub programs: Option<bool>,
     /// The keyboard is taken, so ssh must fail rather than ask for a password.
     pub without_prompts: bool,
 }
@@ -36,6 +38,7 @@ impl Launch {
         let mut command = self.command()?;
         command.args(self.profile.iter().flat_map(|name| ["--profile", name]));
         command.args(self.config.iter().flat_map(|file| ["--config".as_ref(), file.as_os_str()]));
+        command.args(self.programs.map(|is_on| if is_on { "--ptc" } else { "--no-ptc" }));
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let program = command.as_std().get_program().display();
         let mut child = spawned.map_err(|error| Error::invalid(format!("cannot start {program}: {error}")))?;

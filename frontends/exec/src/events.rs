@@ -118,6 +118,9 @@ pub struct ToolCall {
     #[schemars(extend("enum" = [1, 2, 3, 5]))]
     pub status: u8,
     pub input: Value,
+    /// The `run_code` call whose program made it.
+    #[serde(rename = "parentToolCallId", skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<ToolOutput>,
 }

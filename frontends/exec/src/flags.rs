@@ -34,6 +34,9 @@ pub struct ExecFlags {
     /// Take the prompt as a goal, and keep working until it is checked as met. It may end in budget=50K
     #[arg(long)]
     pub(crate) goal: bool,
+    /// A second model to advise the first, or `off`
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    pub(crate) advisor: Option<String>,
     /// `lightweight` has a short prompt and no tools [default: standard]
     #[arg(long)]
     pub(crate) mode: Option<SessionMode>,
@@ -197,6 +200,7 @@ impl ExecFlags {
             (self.output_schema.is_some(), "--output-schema"),
             (self.plan, "--plan"),
             (self.goal, "--goal"),
+            (self.advisor.is_some(), "--advisor"),
             (self.mode.is_some(), "--mode"),
             (self.prompt_mode.is_some(), "--prompt-mode"),
             (self.detach, "--detach"),

@@ -145,6 +145,7 @@ fn opening(flags: &ExecFlags, system_prompt: SystemPromptFlags) -> Result<OpenMe
     Ok(OpenMeta {
         model: common.model.clone(),
         effort: common.effort.clone(),
+        advisor: flags.advisor.clone(),
         mode: Some(mode.to_owned()),
         allow: common.allow.clone(),
         deny: common.deny.clone(),

@@ -172,6 +172,8 @@ impl Turn {
         let (is_own, key) = (session == self.session, (session, update.tool_call_id.0.to_string()));
         let mut call = self.calls.remove(&key).unwrap_or_else(|| ToolCall { id: key.1.clone(), ..ToolCall::default() });
         let before = call.status;
+        let CallMeta { refused, parent } = meta::read(update.meta.value()).unwrap_or_default();
+        call.parent = parent.or(call.parent);
         call.name = update.name.take().unwrap_or(call.name);
         call.title = update.title.take().unwrap_or(call.title);
         call.input = update.raw_input.take().unwrap_or(call.input);
@@ -194,7 +196,7 @@ impl Turn {
                 Event::ItemUpdated { item: item() }
             });
         }
-        if meta::read(update.meta.value()).is_ok_and(|meta: CallMeta| meta.refused) {
+        if refused {
             let reason = call.output.iter().flat_map(|output| &output.content).next();
             let reason = reason.map_or("", |OutputPart::Text { text }| text);
             out.report(&Event::Denied { tool_call_id: &call.id, tool_name: &call.name, title: &call.title, reason });

@@ -32,6 +32,7 @@ macro_rules! commands {
 commands! {
     "help" "" "List the commands and keys" => help::help;
     "model" "[name]" "Choose the model, its effort and its context size" => model::model;
+    "advisor" "[model | on | off]" "Have a second model advise this one" => advisor::command;
     "provider providers" "" "Add, edit, test or remove a provider" => provider::manage;
     "permission permissions" "[mode]" "Choose the mode, and see the rules" => permissions::manage;
     "plan" "[task | view]" "Switch Plan mode, plan a task, or see the last plan" => options::plan;
@@ -86,7 +87,6 @@ commands! {
 /// What to do in place of a command that MiniMax Code has and mcode lacks. It has to fit the rule under the composer.
 pub fn instead_of(name: &str) -> Option<&'static str> {
     Some(match name.to_ascii_lowercase().as_str() {
-        "advisor" => "There is no advisor; a subagent can have its own model",
         "changelog" => "See CHANGELOG.md, which comes with mcode",
         "checkin" | "connector" => "That needs MiniMax's own service",
         "computer-use" => "There is no computer use; there is a browser tool",

@@ -52,6 +52,8 @@ pub struct OpenMeta {
     /// `provider/model[#variant]`, for this session alone.
     pub model: Option<String>,
     pub effort: Option<String>,
+    /// `provider/model`, or `off`.
+    pub advisor: Option<String>,
     /// Open even when no model is set up yet.
     pub model_optional: bool,
     /// A value of the config option `mode`.
@@ -113,12 +115,15 @@ pub enum Limit {
     Cost,
 }
 
-/// `_meta.mcode` of a tool call's last update.
+/// `_meta.mcode` of a tool call's update.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CallMeta {
-    /// It failed because a rule, a hook or the user did not allow it.
+    /// In the last: it failed because a rule, a hook or the user did not allow it.
     pub refused: bool,
+    /// In the first: the `run_code` call whose program made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
 }
 
 /// `_meta.mcode` of each session in `session/list`.

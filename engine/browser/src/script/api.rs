@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use mcode_script::Call;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::engine::Call;
 use crate::error::{Error, Result, fail};
 use crate::input::{Button, Point};
 use crate::journal::Kind;
@@ -33,11 +33,8 @@ pub struct Page<'a> {
     pub screenshots: Mutex<Vec<Vec<u8>>>,
 }
 
-impl Call {
-    fn arg<T: DeserializeOwned>(&self, index: usize) -> Result<T> {
-        T::deserialize(self.args.get(index).unwrap_or(&Value::Null))
-            .or_else(|error| fail(format!("argument {} of page.{}: {error}", index + 1, self.method)))
-    }
+trait Arguments {
+    fn arg<T: DeserializeOwned>(&self, index: usize) -> Result<T>;
 
     fn options(&self, index: usize) -> Result<Options> {
         Ok(self.arg::<Option<Options>>(index)?.unwrap_or_default())
@@ -49,6 +46,13 @@ impl Call {
 
     fn text(&self) -> Result<String> {
         self.arg(0)
+    }
+}
+
+impl Arguments for Call {
+    fn arg<T: DeserializeOwned>(&self, index: usize) -> Result<T> {
+        T::deserialize(self.args.get(index).unwrap_or(&Value::Null))
+            .or_else(|error| fail(format!("argument {} of page.{}: {error}", index + 1, self.method)))
     }
 }
 

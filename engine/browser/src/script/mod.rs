@@ -1,7 +1,6 @@
 //! `run_script`: JavaScript that drives the current tab, for checks that single actions cannot express.
 
 mod api;
-mod engine;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -9,13 +8,10 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use mcode_host::text::{head, one_line, plain};
-use serde_json::json;
-use tokio::sync::{mpsc, oneshot};
+use mcode_script::{Call, Failure, Message, Outcome, Running, Setup};
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
 use self::api::Page;
-use self::engine::{Call, Failure, Link, Message, Outcome};
 use crate::report::Report;
 use crate::tab::Tab;
 
@@ -23,7 +19,6 @@ const MAX_CALLS_AT_ONCE: usize = 64;
 const MAX_LOG_LINES: usize = 100;
 const MAX_LOG_BYTES: usize = 500;
 const MAX_VALUE_BYTES: usize = 8 << 10;
-const THREAD_STACK_BYTES: usize = 8 << 20;
 
 /// What a script has done so far.
 #[derive(Default)]
@@ -51,11 +46,8 @@ pub async fn run(tab: &Tab, code: &str, limit: Duration) -> Report {
             };
             report.say(format!("The script returned: {}{cut}", plain(head(&value, MAX_VALUE_BYTES))));
         }
-        Err(Failure { message, line }) => {
-            report.fail(format!("The script failed: {}", one_line(&message, 1000)));
-            if let Some((line, source)) = line.and_then(|line| Some((line, code.lines().nth(line.checked_sub(1)?)?))) {
-                report.say(format!("At line {line}: {}", one_line(source, 200)));
-            }
+        Err(failure) => {
+            report.fail(format!("The script failed: {}", failure.explain(code)));
             tab.interrupt_if_stuck().await;
             match tab.screenshot(false).await {
                 Ok(picture) => {
@@ -71,42 +63,30 @@ pub async fn run(tab: &Tab, code: &str, limit: Duration) -> Report {
 }
 
 async fn execute(page: &Page<'_>, code: &str, limit: Duration, trace: &mut Trace) -> Outcome {
-    let (messages, inbox) = mpsc::channel(MAX_CALLS_AT_ONCE);
-    let (outbox, answers) = mpsc::channel(MAX_CALLS_AT_ONCE);
-    let (done, mut outcome) = oneshot::channel();
-    let stop = CancellationToken::new();
-    let (code, link) = (code.to_owned(), Link { messages, answers, stop: stop.clone() });
-    let stop = stop.drop_guard();
-    let thread = std::thread::Builder::new().name("script".to_owned()).stack_size(THREAD_STACK_BYTES);
-    let unexplained = |message: String| Failure { message, line: None };
-    thread.spawn(move || done.send(engine::run(&code, link))).map_err(|error| unexplained(error.to_string()))?;
-
-    match timeout(limit, serve(page, inbox, outbox, trace)).await {
-        Ok(Ok(())) => outcome.await.map_err(|_| unexplained("the engine stopped".to_owned()))?,
-        Ok(Err(failure)) => Err(failure),
+    let (api, given) = (include_str!("../../js/script.js"), serde_json::Value::Null);
+    let setup = Setup { api, given, memory_bytes: 64 << 20, message_bytes: 1 << 20, computing: Duration::MAX };
+    let mut script = mcode_script::start(code, setup)?;
+    match timeout(limit, serve(page, &mut script, trace)).await {
+        Ok(served) => served.and(script.end().await),
         Err(_) => {
-            drop(stop);
-            let interrupted = timeout(Duration::from_secs(1), &mut outcome).await.ok().and_then(Result::ok);
-            let computing_on = interrupted.and_then(Result::err).and_then(|failure| failure.line);
+            let computing_on = script.end().await.err().and_then(|failure| failure.line);
             let line = computing_on.or_else(|| trace.unanswered.values().find_map(|line| *line));
             Err(Failure { message: format!("timed out after {} ms", limit.as_millis()), line })
         }
     }
 }
 
-/// Answers the script's calls, side by side, until the engine hangs up.
-async fn serve(
-    page: &Page<'_>,
-    mut inbox: mpsc::Receiver<Message>,
-    outbox: mpsc::Sender<String>,
-    trace: &mut Trace,
-) -> Result<(), Failure> {
+/// Answers the script's calls, side by side, until it ends.
+async fn serve(page: &Page<'_>, script: &mut Running, trace: &mut Trace) -> Result<(), Failure> {
     let mut running = FuturesUnordered::new();
     loop {
         tokio::select! {
             biased;
-            Some(id) = running.next() => drop(trace.unanswered.remove(&id)),
-            message = inbox.recv() => match message {
+            Some((id, answer)) = running.next() => {
+                trace.unanswered.remove(&id);
+                script.answer(id, answer);
+            }
+            message = script.next() => match message {
                 None => return Ok(()),
                 Some(Message::Log(line)) => trace.log(&line),
                 Some(Message::Call(call)) if running.len() == MAX_CALLS_AT_ONCE => {
@@ -115,21 +95,11 @@ async fn serve(
                 }
                 Some(Message::Call(call)) => {
                     trace.call(&call);
-                    running.push(answer(page, call, &outbox));
+                    running.push(async move { (call.id, page.serve(&call).await.map_err(|error| error.to_string())) });
                 }
             },
         }
     }
-}
-
-async fn answer(page: &Page<'_>, call: Call, outbox: &mpsc::Sender<String>) -> u64 {
-    let answer = match page.serve(&call).await {
-        Ok(None) => json!({ "id": call.id }),
-        Ok(Some(value)) => json!({ "id": call.id, "value": value }),
-        Err(error) => json!({ "id": call.id, "error": error.to_string() }),
-    };
-    let _ = outbox.send(answer.to_string()).await;
-    call.id
 }
 
 impl Trace {

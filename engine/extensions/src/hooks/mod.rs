@@ -166,7 +166,10 @@ impl Extension for Hooks {
         self.runner.transcribe("user", result);
         let answer = self.about_call(Event::PostToolUse, request, Some(output)).await;
         let said = answer.objection().into_iter().chain(answer.context);
-        output.content.extend(said.map(|text| Content::Text(format!("\n{}", from_hook(text)))));
+        match request.is_programs {
+            true => said.for_each(|text| self.session().remind(from_hook(text))),
+            false => output.content.extend(said.map(|text| Content::Text(format!("\n{}", from_hook(text))))),
+        }
     }
 
     async fn after_model(&self, turn: &mut Turn<'_>, reply: &Reply) -> Result<(), Stop> {

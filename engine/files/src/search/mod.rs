@@ -9,13 +9,17 @@ use std::sync::Arc;
 
 use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{DirEntry, WalkState};
-use mcode_agent::{CancellationToken, Gate};
+use mcode_agent::{CancellationToken, Gate, Output};
 use mcode_host::walk;
 use parking_lot::Mutex;
+use serde_json::Value;
 
 /// No page of results starts further in than this.
 const MAX_OFFSET: usize = 50_000;
 const MAX_LIMIT: usize = 5000;
+/// For a program, which gets all the results that it asked for, or none.
+const MAX_VALUES: usize = 100_000;
+const MAX_VALUE_BYTES: usize = 16 << 20;
 
 /// The files that a search looks at.
 pub struct Scope {
@@ -49,8 +53,51 @@ impl Span {
         Ok(Self { offset, limit: limit.min(MAX_LIMIT) })
     }
 
+    /// One past what a program may have, so that too many can be told from just enough.
+    pub fn for_program(offset: Option<usize>, limit: Option<usize>) -> Result<Self, String> {
+        let limit = limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX).min(MAX_VALUES + 1);
+        Ok(Self { limit, ..Self::new(offset, None, 1)? })
+    }
+
     pub fn end(self) -> usize {
         self.offset + self.limit
+    }
+}
+
+/// A search's results for a program.
+pub struct Values {
+    span: Span,
+    passed: usize,
+    bytes: usize,
+    items: Vec<Value>,
+}
+
+impl Values {
+    pub fn new(span: Span) -> Self {
+        Self { span, passed: 0, bytes: 0, items: Vec::new() }
+    }
+
+    /// Takes the next result, of about `bytes`. Returns whether it wants another.
+    pub fn push(&mut self, bytes: usize, item: Value) -> bool {
+        self.passed += 1;
+        if self.passed > self.span.offset {
+            self.bytes += bytes;
+            self.items.push(item);
+        }
+        self.wants_more()
+    }
+
+    pub fn wants_more(&self) -> bool {
+        self.passed < self.span.end() && self.bytes <= MAX_VALUE_BYTES
+    }
+
+    pub fn into_output<T>(self, found: &Found<T>) -> Result<Output, String> {
+        if self.items.len() > MAX_VALUES || self.bytes > MAX_VALUE_BYTES {
+            let most = format!("{MAX_VALUES} results or {} MiB", MAX_VALUE_BYTES >> 20);
+            return Err(format!("There are more than {most}. Narrow the search, or give a limit."));
+        }
+        let summary = found.qualify(format!("[The program got {} results.]", self.items.len()));
+        Ok(Output { value: Some(self.items.into()), ..Output::text(summary) })
     }
 }
 

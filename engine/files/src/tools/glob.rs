@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::search::{Scope, Span, compile_glob};
+use crate::search::{Scope, Span, Values, compile_glob};
 use crate::workspace::{Workspace, cancellable};
 
 const DESCRIPTION: &str = "Find files by a pattern such as src/**/*.rs. One with no slash matches names at any depth.";
@@ -53,7 +53,9 @@ impl Tool for Glob {
         let (folder, glob) = split_fixed_folder(&pattern);
         let base = self.0.locate(path.as_deref().unwrap_or("."));
         let target = self.0.locate(if folder.starts_with("~/") { folder.into() } else { base.path.join(folder) });
-        let (span, max_bytes) = (Span::new(offset, limit, DEFAULT_LIMIT)?, self.0.output_budget());
+        let (is_programs, max_bytes) = (call.request.is_programs, self.0.output_budget());
+        let span =
+            if is_programs { Span::for_program(offset, limit) } else { Span::new(offset, limit, DEFAULT_LIMIT) }?;
         let (glob, include_ignored) = (compile_glob(&target.path, glob)?, include_ignored.unwrap_or(false));
         let scope = Scope { root: target.path.clone(), glob, include_ignored, gate: call.gate };
         let (workspace, newest_first) = (self.0.root().to_owned(), sort == Some(Sort::Modified));
@@ -66,6 +68,12 @@ impl Tool for Glob {
                 Ok(Some((Reverse(modified), entry.path().to_owned())))
             };
             let found = cancellable(move |cancel| scope.collect(span.end(), cancel, || examine)).await;
+            if is_programs {
+                let (mut values, mut names) =
+                    (Values::new(span), found.least.iter().map(|it| name_from(&workspace, &it.1)));
+                names.all(|name| values.push(name.len(), name.into()));
+                return Ok(values.into_output(&found)?);
+            }
             Ok(Output::text(found.qualify(match (found.total, include_ignored) {
                 (0, true) => "No files match.".into(),
                 (0, false) => "No files match. To look at ignored files too, set include_ignored.".into(),

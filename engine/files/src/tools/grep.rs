@@ -12,10 +12,10 @@ use mcode_host::text::one_line;
 use mcode_model::ToolSpec;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::search::scan::{Line, Scanner};
-use crate::search::{Found, Scope, Span, compile_glob};
+use crate::search::{Found, Scope, Span, Values, compile_glob};
 use crate::workspace::{Workspace, cancellable};
 
 const DESCRIPTION: &str = "Search files for a regex (ripgrep syntax), skipping ignored and binary files.";
@@ -73,14 +73,21 @@ impl Tool for Grep {
             matcher: compile(&arguments)?,
             mode: arguments.output_mode.unwrap_or(Mode::Content),
             context: arguments.context.unwrap_or(0).min(MAX_CONTEXT),
-            span: Span::new(arguments.offset, arguments.limit, DEFAULT_LIMIT)?,
+            span: match call.request.is_programs {
+                true => Span::for_program(arguments.offset, arguments.limit)?,
+                false => Span::new(arguments.offset, arguments.limit, DEFAULT_LIMIT)?,
+            },
             max_bytes: self.0.output_budget(),
             workspace: self.0.root().to_owned(),
         };
         let title = format!("Search {} in {}", one_line(&arguments.pattern, 80), target.name);
         Ok(Action::new(Intent::new(ToolKind::Search, title, [Access::Read(target.path.clone())]), async move |_| {
             target.path.metadata().map_err(|error| target.explain(&error))?;
-            Ok(Output::text(cancellable(move |cancel| search.run(scope, cancel)).await))
+            let searching = cancellable(move |cancel| match (search.files(scope, cancel), call.request.is_programs) {
+                (found, true) => search.values(found, cancel),
+                (found, false) => Ok(Output::text(search.report(found, cancel))),
+            });
+            Ok(searching.await?)
         }))
     }
 }
@@ -104,8 +111,9 @@ struct Search {
 }
 
 impl Search {
-    fn run(&self, scope: Scope, cancel: &CancellationToken) -> String {
-        let mut found = scope.collect(self.span.end() + 1, cancel, || {
+    /// The first files that match, each with its count if that is wanted.
+    fn files(&self, scope: Scope, cancel: &CancellationToken) -> Found<(PathBuf, u64)> {
+        scope.collect(self.span.end() + 1, cancel, || {
             let mut scanner = Scanner::new(&self.matcher, None);
             move |entry: &DirEntry| {
                 let mut matches = 0_u64;
@@ -117,7 +125,30 @@ impl Search {
                 }
                 Ok((matches > 0).then(|| (entry.path().to_owned(), matches)))
             }
-        });
+        })
+    }
+
+    fn values(&self, mut found: Found<(PathBuf, u64)>, cancel: &CancellationToken) -> Result<Output, String> {
+        let (mut values, mut scanner) = (Values::new(self.span), Scanner::new(&self.matcher, Some(self.context)));
+        for (file, count) in &found.least {
+            let path = name_from(&self.workspace, file);
+            match self.mode {
+                _ if !values.wants_more() => break,
+                Mode::FilesWithMatches => _ = values.push(path.len(), path.into()),
+                Mode::Count => _ = values.push(path.len(), json!({"path": path, "count": count})),
+                Mode::Content => {
+                    let scanned = scanner.scan(file, cancel, |line| {
+                        let text = String::from_utf8_lossy(line.bytes);
+                        values.push(path.len() + text.len(), json!({"path": path, "line": line.number, "text": text}))
+                    });
+                    found.unreadable += usize::from(scanned.is_err());
+                }
+            }
+        }
+        values.into_output(&found)
+    }
+
+    fn report(&self, mut found: Found<(PathBuf, u64)>, cancel: &CancellationToken) -> String {
         let name = |path: &Path| name_from(&self.workspace, path);
         let report = match self.mode {
             _ if found.total == 0 => "No matches. Ignored and binary files were not searched.".into(),

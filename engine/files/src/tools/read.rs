@@ -45,6 +45,12 @@ impl Tool for Read {
         let window = Window { offset, limit, column, pages, max_bytes: workspace.output_budget() };
         let intent = Intent::new(ToolKind::Read, format!("Read {}", target.name), [Access::Read(target.path.clone())]);
         Ok(Action::new(intent, async move |_| {
+            if call.request.is_programs
+                && let Some(text) = view::exact_text(&workspace, &target, &window).await?
+            {
+                let size = format!("{} bytes", text.len());
+                return Ok(Output::value(text, &size));
+            }
             let content = view::show(&workspace, &target, window, call.gate).await?;
             Ok(Output { content, ..Output::default() })
         }))

@@ -23,6 +23,7 @@ use crate::workspace::{Interruptible, Workspace, cancellable};
 /// Enough of a file's start to tell an image or a PDF by.
 const MAGIC_BYTES: u64 = 16;
 const MAX_LISTED_NAMES: usize = 100_000;
+const BINARY: &str = "it is a binary file; look at it with a command such as `file` or `xxd`";
 
 /// The part to show. Lines and columns count from 1.
 #[derive(Debug, Clone, Default)]
@@ -63,6 +64,19 @@ pub async fn show(
         Kind::Other => show_text(workspace, &target.path, window).await.map_err(explain)?,
     };
     Ok(vec![Content::Text(target.remark().into_iter().chain([text]).collect::<Vec<_>>().join("\n"))])
+}
+
+/// The window's lines as they are, by default all of them. Nothing for what is not text.
+pub async fn exact_text(workspace: &Workspace, target: &Target, window: &Window) -> Result<Option<String>, String> {
+    let (path, explain) = (target.path.clone(), |error| target.explain(&error));
+    let Kind::Other = blocking(move || kind_of(&path)).await.map_err(explain)? else { return Ok(None) };
+    let Snapshot { bytes, version } = Snapshot::take(workspace, &target.path).await.map_err(explain)?;
+    let (bytes, hash) = bytes.zip(version.hash).ok_or_else(|| explain(ErrorKind::NotFound.into()))?;
+    let charset = Charset::of(&bytes).ok_or_else(|| explain(io::Error::other(BINARY)))?;
+    workspace.mark_seen(&resolve(&target.path), hash);
+    let skipped = window.offset.unwrap_or(1).saturating_sub(1) as usize;
+    let count = window.limit.filter(|&limit| limit > 0).map_or(usize::MAX, |limit| limit as usize);
+    Ok(Some(charset.decode(&bytes).split_inclusive('\n').skip(skipped).take(count).collect()))
 }
 
 fn kind_of(path: &Path) -> io::Result<Kind> {
@@ -135,8 +149,7 @@ fn decode_page(
 ) -> io::Result<String> {
     let mut head = Vec::new();
     source.by_ref().take(SAMPLE_BYTES as u64).read_to_end(&mut head)?;
-    let binary = || io::Error::other("it is a binary file; look at it with a command such as `file` or `xxd`");
-    let charset = Charset::of(&head).ok_or_else(binary)?;
+    let charset = Charset::of(&head).ok_or_else(|| io::Error::other(BINARY))?;
     let page = lines::page(charset.reader(Interruptible(head.chain(source), cancel)), window, style)?;
     Ok(match charset.encoding == Charset::UTF_8.encoding {
         true => page,

@@ -18,6 +18,7 @@ use super::content::block_of;
 pub(super) struct CallUpdate<'a> {
     pub id: &'a str,
     pub stage: Stage,
+    pub parent: Option<&'a str>,
     pub name: Option<&'a str>,
     pub title: Option<&'a str>,
     pub kind: Option<ToolKind>,
@@ -92,7 +93,9 @@ impl<'a> CallUpdate<'a> {
     }
 
     pub(super) fn meta(&self) -> Option<v2::Meta> {
-        (self.stage == Stage::Finished(Outcome::Refused)).then(|| meta::of(&CallMeta { refused: true }))
+        let refused = self.stage == Stage::Finished(Outcome::Refused);
+        let meta = CallMeta { refused, parent: self.parent.map(str::to_owned) };
+        (meta != CallMeta::default()).then(|| meta::of(&meta))
     }
 
     pub(super) fn into_v2(self) -> ToolCallUpdate {

@@ -55,6 +55,8 @@ impl Setup {
                     .or_else(|| defaults.append_system_prompt.clone()),
             },
             lightweight: asked.lightweight,
+            advisor: asked.advisor,
+            programs: defaults.programs,
             unattended: asked.unattended,
             forms: link.abilities.forms,
             mcp_servers: self.mcp_servers.into_iter().map(mcp_server).collect(),
@@ -154,7 +156,9 @@ fn check_joinable(live: &Session, wanted: &SessionOptions) -> Result<(), Error> 
     let differs = |id: &str, wanted: &Option<String>| {
         wanted.as_ref().is_some_and(|wanted| !settings.iter().any(|(it, state)| *it == id && state.current == *wanted))
     };
-    let asked = [("mode", &wanted.mode), ("model", &wanted.model), ("effort", &wanted.effort)];
+    let has_advisor = settings.iter().any(|(id, _)| *id == "advisor");
+    let advisor = wanted.advisor.clone().filter(|advisor| has_advisor || advisor != "off");
+    let asked = [("mode", &wanted.mode), ("model", &wanted.model), ("effort", &wanted.effort), ("advisor", &advisor)];
     let lacks_rules = wanted.deny.iter().any(|rule| !live.options.deny.contains(rule));
     let conflict = asked.into_iter().find(|(id, wanted)| differs(id, wanted)).map(|(id, _)| id);
     conflict.or(lacks_rules.then_some("set of rules")).map_or(Ok(()), |what| {

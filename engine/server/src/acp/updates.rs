@@ -122,6 +122,10 @@ fn stored(link: &Link, session: &Session, entry: &Entry) {
             let subagent = subagents::behind(link, session, record);
             call(link, session, CallUpdate { subagent, ..CallUpdate::finished(record) });
         }
+        Entry::InnerCall { parent, call: made } => {
+            call(link, session, CallUpdate { parent: parent.as_deref(), ..CallUpdate::made(made) });
+        }
+        Entry::InnerResult(record) => call(link, session, CallUpdate::finished(record)),
         Entry::Notice(notice) => update(link, session, notice_of(notice)),
         Entry::Compaction(done) => {
             let summary = calls::if_known(done.summary.as_ref().map(|summary| vec![text_block(summary)]));

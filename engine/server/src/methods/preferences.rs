@@ -13,7 +13,7 @@ struct Key {
     values: Vec<(&'static str, Value)>,
 }
 
-fn keys(config: &Config) -> [Key; 9] {
+fn keys(config: &Config) -> [Key; 12] {
     let key = |path, name, current, values| Key { path, name, current, values };
     let words = |words: &[&'static str]| words.iter().map(|word| (*word, json!(word))).collect::<Vec<_>>();
     let switch = || vec![("on", json!(true)), ("off", json!(false))];
@@ -29,6 +29,9 @@ fn keys(config: &Config) -> [Key; 9] {
         key("permissionMode", "Mode of new sessions", json!(config.permission_mode), modes),
         key("memory.enabled", "Memory in new sessions", json!(config.memory.enabled), switch()),
         key("beta.browserUseTooling", "Browser in new sessions", json!(config.beta.browser_use_tooling), switch()),
+        key("beta.ptc", "Programs in new sessions", json!(config.beta.ptc), switch()),
+        key("advisor.enabled", "Advisors", json!(config.advisor.enabled), switch()),
+        key("advisor.mode", "Advice comes by", json!(config.advisor.mode), words(&["tool", "proactive"])),
         key("subagent.maxConcurrentPerSession", "Subagents at once", json!(at_once), counts),
         key("review.mode", "Reviews run", json!(config.review.mode), words(&["inline", "subagent"])),
     ]

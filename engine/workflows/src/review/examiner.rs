@@ -11,7 +11,7 @@ use super::diff::FileDiff;
 use crate::attempts::Attempts;
 
 /// No commands: the changes under review may be a stranger's.
-const READING_TOOLS: [&str; 4] = ["read", "grep", "glob", "todowrite"];
+const READING_TOOLS: [&str; 6] = ["read", "grep", "glob", "todowrite", "advisor", "run_code"];
 
 #[derive(Default)]
 pub(super) struct Examiner(Mutex<Option<Examination>>);

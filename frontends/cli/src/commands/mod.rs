@@ -74,7 +74,9 @@ impl Command {
             Self::ExtractPdf { first_page, last_page } => Ok(mcode_server::pdf::serve(first_page, last_page)),
             Self::Install(command) => install::run(command).await,
             Self::Mcp(action) => mcp::run(action, launch).await,
-            Self::App { .. } => Err(crate::lacking::desktop()),
+            Self::App { .. } => Err(Error::invalid(
+                "`app`, `app-server` and `ppt` are for MiniMax Code Desktop; other clients run `mcode acp`",
+            )),
         }
     }
 }

@@ -30,6 +30,9 @@ pub(crate) struct Flags {
     /// How hard the model thinks
     #[arg(id = "first_effort", long = "effort", value_name = "LEVEL")]
     effort: Option<String>,
+    /// A second model to advise the first, or `off`
+    #[arg(id = "first_advisor", long = "advisor", value_name = "PROVIDER/MODEL")]
+    advisor: Option<String>,
     /// A lightweight session has a short prompt and no tools
     #[arg(long, value_enum, default_value = "standard")]
     mode: Mode,
@@ -96,8 +99,9 @@ pub(crate) async fn run(flags: Flags, launch: Launch, system_prompt: SystemPromp
         return Err(Error::invalid("--mode lightweight is for a new session; leave out --session and --continue"));
     }
     let (system_prompt, append_system_prompt) = system_prompt.read()?;
-    let (model, effort) = (flags.model, flags.effort);
-    let open = OpenMeta { model, effort, lightweight, system_prompt, append_system_prompt, ..OpenMeta::default() };
+    let Flags { model, effort, advisor, .. } = flags;
+    let open =
+        OpenMeta { model, effort, advisor, lightweight, system_prompt, append_system_prompt, ..OpenMeta::default() };
     start(flags.place, launch, opening, open, flags.prompt).await
 }
 

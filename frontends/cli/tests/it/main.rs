@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod acp;
+mod advisor;
 mod browser;
 mod compaction;
 mod exec;
@@ -17,8 +18,10 @@ mod mcp;
 mod memory;
 mod models;
 mod permissions;
+mod programs;
 mod providers;
 mod reference;
+mod repetition;
 mod sandbox;
 mod sessions;
 mod shell;

@@ -1,5 +1,6 @@
 //! The flows behind the slash commands and the engine's questions, a file for each.
 
+pub mod advisor;
 pub mod approval;
 pub mod diff;
 pub mod doctor;

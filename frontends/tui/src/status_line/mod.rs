@@ -8,6 +8,7 @@ use ratatui::text::Span;
 
 use crate::app::App;
 use crate::chat::{Chat, mode};
+use crate::panels::advisor;
 use crate::text::{self, Row, span};
 use crate::{format, style};
 
@@ -81,6 +82,8 @@ pub fn rows(app: &App, width: usize) -> Vec<Row> {
     };
     let mut shown: Vec<_> = items.filter_map(|item| Some((item.keep, show(item)?))).collect();
     shown.extend(app.facts.lightweight.then(|| (9, text::row("Lightweight", style::INFO))));
+    let advisor = app.chat.setting(advisor::ID).and_then(|it| it.current.rsplit('/').next());
+    shown.extend(advisor.map(|model| (6, text::row(format!("Advisor {model}"), style::INFO))));
     shown.dedup_by(|next, kept| next.1 == kept.1);
     while shown.len() > 1 && shown.iter().map(|(_, it)| text::spans_width(&it.spans) + 3).sum::<usize>() > width + 1 {
         shown.remove((0..shown.len()).min_by_key(|at| shown[*at].0).unwrap_or(0));

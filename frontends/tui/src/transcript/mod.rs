@@ -5,7 +5,9 @@ mod output;
 mod tool;
 mod viewport;
 
-use mcode_protocol::v2::{ToolCallStatus, ToolCallUpdate};
+use mcode_protocol::ext::session::CallMeta;
+use mcode_protocol::meta;
+use mcode_protocol::v2::ToolCallUpdate;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
@@ -123,16 +125,20 @@ impl Transcript {
         if let Some(tool) = self.running_tool(&id) {
             tool.apply(update);
         } else if update.title.is_value() {
+            let parent = meta::read(update.meta.value()).ok().and_then(|call: CallMeta| call.parent);
             let mut tool = Tool::new(id);
             tool.apply(update);
-            self.push(Cell::Tool(Box::new(tool)));
+            match parent.and_then(|parent| self.running_tool(&parent)) {
+                Some(parent) => parent.inner.push(tool),
+                None => _ = self.push(Cell::Tool(Box::new(tool))),
+            }
         }
     }
 
     /// Some providers number their calls afresh in each reply, so a call that is over lends its id to no other.
     pub fn running_tool(&mut self, id: &str) -> Option<&mut Tool> {
         self.recent().find_map(|cell| match cell {
-            Cell::Tool(tool) if tool.id == id && !tool.is_over() => Some(&mut **tool),
+            Cell::Tool(tool) => tool.running(id),
             _ => None,
         })
     }
@@ -148,10 +154,8 @@ impl Transcript {
     pub fn settle(&mut self) {
         self.end_message();
         for cell in self.recent() {
-            if let Cell::Tool(tool) = cell
-                && !tool.is_over()
-            {
-                tool.status = ToolCallStatus::Cancelled;
+            if let Cell::Tool(tool) = cell {
+                tool.settle();
             }
         }
     }

@@ -14,6 +14,7 @@ use crate::{format, style};
 
 const OUTPUT_LINES: usize = 4;
 const DIFF_LINES: usize = 40;
+const INNER_CALLS: usize = 12;
 
 /// A call as its updates have described it so far.
 pub struct Tool {
@@ -28,12 +29,25 @@ pub struct Tool {
     pub patch: String,
     /// The Markdown that the model put up for approval, if it did.
     pub plan: Option<String>,
+    /// The calls that its program has made.
+    pub inner: Vec<Tool>,
 }
 
 impl Tool {
     pub fn new(id: String) -> Self {
-        let (name, title, input, output, patch, plan) = Default::default();
-        Self { id, name, title, input, kind: ToolKind::Other, status: ToolCallStatus::Pending, output, patch, plan }
+        let (name, title, input, output, patch, plan, inner) = Default::default();
+        Self {
+            id,
+            name,
+            title,
+            input,
+            kind: ToolKind::Other,
+            status: ToolCallStatus::Pending,
+            output,
+            patch,
+            plan,
+            inner,
+        }
     }
 
     pub fn apply(&mut self, update: ToolCallUpdate) {
@@ -52,7 +66,8 @@ impl Tool {
         }
         if let Some(input) = update.raw_input.take().filter(|input| input.as_object().is_some_and(|it| !it.is_empty()))
         {
-            self.input = format!("{input:#}");
+            let code = input["code"].as_str().filter(|_| self.name == "run_code");
+            self.input = code.map_or_else(|| format!("{input:#}"), String::from);
             self.plan = input["plan"].as_str().filter(|_| self.name == "ExitPlanMode").map(String::from);
         }
         if !matches!(self.kind, ToolKind::Other | ToolKind::Fetch) {
@@ -80,6 +95,23 @@ impl Tool {
         matches!(self.status, ToolCallStatus::Completed | ToolCallStatus::Failed | ToolCallStatus::Cancelled)
     }
 
+    /// Itself or a call of its program, if that has this id and is not over.
+    pub fn running(&mut self, id: &str) -> Option<&mut Self> {
+        match self.is_over() {
+            true => None,
+            false if self.id == id => Some(self),
+            false => self.inner.iter_mut().rev().find_map(|inner| inner.running(id)),
+        }
+    }
+
+    /// Its turn has ended.
+    pub fn settle(&mut self) {
+        if !self.is_over() {
+            self.status = ToolCallStatus::Cancelled;
+            self.inner.iter_mut().for_each(Self::settle);
+        }
+    }
+
     /// Until a change is made, it is the approval that shows it.
     pub fn shows_diff(&self) -> bool {
         self.status == ToolCallStatus::Completed && !self.patch.is_empty()
@@ -93,16 +125,33 @@ impl Tool {
         if look.details {
             rows.extend(text::hanging("  ".into(), &text::rows(&self.input, style::DIM), look.width));
         }
-        // The answers to the model's questions are the user's own words.
-        if look.details || self.name == "ask_user" {
+        rows.extend(self.inner_rows(look));
+        // The answers to the model's questions are the user's own words, and advice steers what follows.
+        if look.details || matches!(self.name.as_str(), "ask_user" | "advisor") {
             rows.extend(self.output.rows(&gutter(), style::DIM, usize::MAX, look.width));
-        } else if self.kind == ToolKind::Execute {
+        } else if self.kind == ToolKind::Execute || self.name == "run_code" {
             rows.extend(self.output.rows(&gutter(), style::DIM, OUTPUT_LINES, look.width));
         } else if failed {
             let reason = self.output.rows(&gutter(), style::DIM, usize::MAX, look.width);
             rows.extend(reason.into_iter().take(OUTPUT_LINES));
         }
         rows
+    }
+
+    /// Folded, the latest calls that did more than look. The heading counts them all.
+    fn inner_rows(&self, look: Look) -> Vec<Row> {
+        let has_looked = |tool: &Self| tool.status == ToolCallStatus::Completed && tool.only_looks();
+        let shown: Vec<_> = self.inner.iter().filter(|tool| look.details || !has_looked(tool)).collect();
+        let hidden = if look.details { 0 } else { shown.len().saturating_sub(INNER_CALLS) };
+        let earlier =
+            (hidden > 0).then(|| text::row(format!("… {}", format::plural(hidden, "earlier call")), style::FAINT));
+        let look = Look { width: look.width.saturating_sub(2), ..look };
+        let rows = earlier.into_iter().chain(shown[hidden..].iter().flat_map(|tool| tool.rows(look)));
+        rows.map(|row| text::prefixed("  ".into(), row)).collect()
+    }
+
+    fn only_looks(&self) -> bool {
+        matches!(self.kind, ToolKind::Read | ToolKind::Search)
     }
 
     fn heading(&self, patch: &Patch, look: Look) -> Vec<Row> {
@@ -121,7 +170,12 @@ impl Tool {
         let mut lines = object.lines();
         let first = vec![span(format!("{verb} "), style::BOLD), lines.next().unwrap_or_default().to_owned().into()];
         let mut summary = patch.counts();
-        if self.status == ToolCallStatus::Completed && matches!(self.kind, ToolKind::Read | ToolKind::Search) {
+        if !self.inner.is_empty() {
+            let failed =
+                self.inner.iter().filter(|tool| tool.is_over() && tool.status != ToolCallStatus::Completed).count();
+            summary.push(span(format!(" · {}", format::plural(self.inner.len(), "call")), style::DIM));
+            summary.extend((failed > 0).then(|| span(format!(", {failed} failed"), style::BAD)));
+        } else if self.status == ToolCallStatus::Completed && self.only_looks() {
             let count = self.output.text().lines().count();
             summary.extend((count > 1).then(|| span(format!(" · {}", format::plural(count, "line")), style::DIM)));
         }

@@ -33,10 +33,14 @@ pub(in crate::acp) fn call(link: &Link, session: &Session, call: CallUpdate<'_>)
 
 fn begin(link: &Link, session: &Session, call: CallUpdate<'_>) -> ToolCall {
     let (id, mut begun) = (call.id, ToolCall::new(call.id.to_owned(), ""));
+    begun.meta = call.meta();
     // Zed makes a terminal only along with its call.
     if link.abilities.terminal_output && call.name == Some("bash") {
         begun.content = vec![ToolCallContent::Terminal(Terminal::new(id.to_owned()))];
-        begun.meta = Some(meta("terminal_info", json!({"terminal_id": id, "cwd": session.cwd})));
+        begun
+            .meta
+            .get_or_insert_default()
+            .extend(meta("terminal_info", json!({"terminal_id": id, "cwd": session.cwd})));
         link.shown(session).v1.outputs.insert(id.to_owned(), OutputView::Terminal { has_output: false });
     }
     begun.update(patch(call).fields);

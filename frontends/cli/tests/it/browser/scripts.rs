@@ -38,14 +38,18 @@ fn a_failure_gives_its_line_and_a_picture_and_lets_go() {
     assert_has(&result, "The script failed: AssertionError: expected 2 to equal 0\nAt line 2: assert.equal(");
     assert_eq!(visitor.scenario.last_request().images().len(), 1, "{result}");
     assert_eq!(visitor.value("held.size"), "0");
+    assert_has(&visitor.script("assert.deepEqual({a: 1, b: [2]}, {b: [2], a: 1})"), "The script finished.");
 }
 
 #[test]
 fn an_endless_script_is_stopped_wherever_it_loops() {
     let Some(mut visitor) = Visitor::at(GAME) else { return };
-    for endless in
-        ["for (;;) {}", "for (;;) await 0", "await new Promise(() => {})", "await page.evaluate(() => { for (;;) {} })"]
-    {
+    for endless in [
+        "for (;;) {}",
+        "for (;;) await 0",
+        "await page.waitForTimeout(1e5)",
+        "await page.evaluate(() => { for (;;) {} })",
+    ] {
         let code = format!("await page.keyboard.down('a');\n{endless}");
         let result = visitor.act(json!({ "action": "run_script", "code": code, "timeout": 1000 }));
         assert_has(&result, "The script failed: timed out after 1000 ms");

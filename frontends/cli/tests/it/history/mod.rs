@@ -7,4 +7,4 @@ mod panels;
 #[cfg(unix)]
 mod random_rewinds;
 #[cfg(unix)]
-mod rewind;
+pub mod rewind;

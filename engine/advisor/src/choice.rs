@@ -1,0 +1,131 @@
+//! Which model advises a session, if any.
+
+use std::sync::Arc;
+
+use mcode_agent::{Failure, FailureKind};
+use mcode_config::{AdvisorMode, ConfigError, DefaultAdvisor};
+use mcode_model::Model;
+use mcode_session::{Session, Setting, SettingCategory, SettingState, SettingValue};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub(crate) const HINT: &str = "provider/model | on | off | default";
+const ID: &str = "advisor";
+const OFF: &str = "off";
+
+/// A model that is switched off is kept, for `on` to bring back.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Choice {
+    is_on: bool,
+    model: Option<String>,
+    effort: Option<String>,
+}
+
+pub(crate) struct Advisor {
+    pub session: Arc<Session>,
+    choice: Mutex<Choice>,
+}
+
+impl Advisor {
+    /// A session that has made no choice follows the config.
+    pub(crate) fn open(session: &Arc<Session>) -> Result<Self, Failure> {
+        let DefaultAdvisor { enabled, model, thinking } = session.config().default_advisor.clone();
+        let choice = session.state(ID).unwrap_or(Choice { is_on: enabled, model, effort: thinking.effort });
+        let advisor = Self { session: session.clone(), choice: Mutex::new(choice) };
+        session.options.advisor.iter().try_for_each(|wanted| advisor.set(wanted))?;
+        Ok(advisor)
+    }
+
+    /// Nothing while there is no advisor.
+    pub(crate) fn mode(&self) -> Option<AdvisorMode> {
+        self.reference().map(|_| self.session.config().advisor.mode)
+    }
+
+    pub(crate) fn reference(&self) -> Option<String> {
+        let choice = self.choice.lock();
+        choice.model.clone().filter(|_| choice.is_on && self.obstacle().is_none())
+    }
+
+    pub(crate) fn model(&self) -> Result<Model, Failure> {
+        let choice = self.choice.lock().clone();
+        self.resolve(&choice)
+    }
+
+    fn obstacle(&self) -> Option<&'static str> {
+        let config = self.session.config();
+        let obstacles = [
+            (!config.advisor.enabled, "advisors are switched off; set `advisor.enabled: true` in config.yaml"),
+            (config.beta.advisor == Some(false), "advisors are switched off; remove `beta.advisor` from config.yaml"),
+            (self.session.options.lightweight, "a lightweight session has no advisor; start a standard one"),
+        ];
+        obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
+    }
+
+    fn resolve(&self, choice: &Choice) -> Result<Model, Failure> {
+        let unnamed = || Failure::invalid("no advisor has been chosen yet; name a model, as `provider/model`");
+        let model = choice.model.as_deref().ok_or_else(unnamed)?;
+        let resolved = self.session.resolve_model(model, choice.effort.as_deref());
+        resolved.map_err(|failure| Failure::new(failure.kind, format!("the advisor: {failure}")))
+    }
+
+    pub(crate) fn command(&self, words: &str) -> Result<String, Failure> {
+        if words.eq_ignore_ascii_case("default") {
+            return self.make_default();
+        } else if !words.is_empty() {
+            self.session.set(ID, words)?;
+        }
+        let (config, name) = (self.session.config(), self.reference().unwrap_or_default());
+        Ok(match self.mode() {
+            None => "This session has no advisor. `/advisor provider/model` sets one.".to_owned(),
+            Some(AdvisorMode::Tool) => format!("`{name}` advises this session, whenever its model asks."),
+            Some(AdvisorMode::Proactive) => {
+                format!("`{name}` reviews this session's work {}, and before it ends.", config.advisor.interval())
+            }
+        })
+    }
+
+    fn make_default(&self) -> Result<String, Failure> {
+        let Choice { is_on, model, effort } = self.choice.lock().clone();
+        let thinking = effort.map(|effort| json!({ "effort": effort }));
+        let patch = json!({"defaultAdvisor": {"enabled": is_on, "model": model, "thinking": thinking}});
+        let edited = mcode_config::edit(&self.session.engine.paths, |_| Ok::<_, ConfigError>(patch));
+        edited.map_err(|error| Failure::new(FailureKind::Config, error))?;
+        Ok(match self.reference() {
+            Some(name) => format!("`{name}` advises this session and new ones."),
+            None => "This session and new ones have no advisor.".to_owned(),
+        })
+    }
+}
+
+impl Setting for Advisor {
+    fn id(&self) -> &'static str {
+        ID
+    }
+
+    /// Listing every model again would cost each opening, so this is offered only once there is an advisor.
+    fn state(&self) -> Option<SettingState> {
+        let current = self.reference()?;
+        let models = self.session.models_beside(SettingValue::plain(&current));
+        let values = std::iter::once(SettingValue::plain(OFF)).chain(models).collect();
+        Some(SettingState { name: "Advisor", category: SettingCategory::ModelConfig, current, values })
+    }
+
+    fn set(&self, value: &str) -> Result<(), Failure> {
+        self.session.reload_config()?;
+        let old = self.choice.lock().clone();
+        let mut new = match value.to_lowercase().as_str() {
+            OFF => Choice { is_on: false, ..old },
+            "on" => Choice { is_on: true, ..old },
+            _ => Choice { is_on: true, model: Some(value.to_owned()), effort: None },
+        };
+        if new.is_on {
+            self.obstacle().map_or(Ok(()), |obstacle| Err(Failure::invalid(obstacle)))?;
+            let model = self.resolve(&new)?;
+            (new.model, new.effort) = (Some(model.reference()), mcode_providers::effort_of(&model).map(str::to_owned));
+        }
+        self.session.save_state(ID, &new)?;
+        *self.choice.lock() = new;
+        Ok(())
+    }
+}

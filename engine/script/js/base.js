@@ -1,0 +1,70 @@
+// What every script has: `console`, and a way for its API to reach mcode.
+
+/**
+ * @typedef {(method: string, args: unknown[], place?: Error) => Promise<unknown>} Remote
+ * @typedef {{remote: Remote, show: (value: unknown) => string, given: unknown}} Base
+ */
+
+/**
+ * @param {(message: string) => void} post sends a message, as JSON, to mcode
+ * @param {(base: Base) => (() => Promise<unknown>) | undefined} api defines more globals, and may return what to
+ *   await after the script
+ * @param {string} given JSON for `api`
+ */
+function install(post, api, given) {
+  /** @type {Map<number, {resolve: (value: unknown) => void, reject: (error: Error) => void, place: Error}>} */
+  const waiting = new Map();
+  let lastId = 0;
+
+  // A string that was cut inside an emoji is not Unicode, and mcode's strings have to be.
+  /** @type {(message: object) => void} */
+  const send = (message) => post(JSON.stringify(message, (_, it) => (typeof it === "string" ? it.toWellFormed() : it)));
+
+  // `place` is made at the call, so that its stack names the script's line.
+  /** @type {Remote} */
+  const remote = (method, args, place = new Error()) =>
+    new Promise((resolve, reject) => {
+      const id = ++lastId;
+      send({ call: { id, method, args, stack: place.stack } });
+      waiting.set(id, { resolve, reject, place });
+    });
+
+  /** @type {(key: string, value: unknown) => unknown} */
+  const spell = (_, value) => {
+    if (value instanceof Map) return Object.fromEntries(value);
+    if (value instanceof Set) return [...value];
+    return value instanceof Error || value instanceof Promise || typeof value === "bigint" ? String(value) : value;
+  };
+
+  /** @type {(value: unknown) => string} */
+  const show = (value) => {
+    try {
+      return typeof value === "object" && !(value instanceof Error) ? JSON.stringify(value, spell) : String(value);
+    } catch {
+      return String(value);
+    }
+  };
+
+  /** @type {(...values: unknown[]) => void} */
+  const log = (...values) => send({ log: values.map(show).join(" ") });
+  Object.assign(globalThis, { console: { log, info: log, debug: log, warn: log, error: log } });
+  const finish = api({ remote, show, given: JSON.parse(given) });
+
+  return {
+    /** @param {string} json mcode's answer to a call */
+    answer(json) {
+      /** @type {{id: number, value?: unknown, error?: string}} */
+      const { id, value, error } = JSON.parse(json);
+      const call = waiting.get(id);
+      waiting.delete(id);
+      if (error === undefined) call?.resolve(value);
+      else call?.reject(Object.assign(call.place, { message: error }));
+    },
+    isWaiting: () => waiting.size > 0,
+    /** @param {() => Promise<unknown>} body */
+    async run(body) {
+      const value = await body().finally(finish);
+      return value === undefined ? undefined : show(value).toWellFormed();
+    },
+  };
+}

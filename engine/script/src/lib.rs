@@ -1,0 +1,19 @@
+//! JavaScript that a model writes: the interpreter, and `run_code`, whose programs call the session's tools.
+//!
+//! Invariant: a script's only way out is the channel of [`Message`]s. It has no modules, files, timers or network.
+//! Invariant: a program's calls pass the hooks and the gate one by one, as the model's own do.
+
+mod interpreter;
+mod program;
+mod report;
+
+use std::sync::Arc;
+
+pub use interpreter::{Call, Failure, Message, Outcome, Running, Setup, start};
+use mcode_session::{Kit, Session};
+
+pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
+    if session.root().options.programs.unwrap_or(session.config().beta.ptc) {
+        kit.tool(program::RunCode(session.clone()));
+    }
+}

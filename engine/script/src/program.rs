@@ -1,0 +1,130 @@
+//! The `run_code` tool.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use mcode_agent::{Action, Answer, Call, CancellationToken, Failure, Intent, Output, Tool, ToolFailure, ToolKind};
+use mcode_agent::{async_trait, parse_arguments, tool_spec};
+use mcode_host::text::one_line;
+use mcode_model::ToolSpec;
+use mcode_session::Session;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::RwLock;
+
+use crate::interpreter::{self, Message, Setup};
+use crate::report::Report;
+
+/// The others speak to the model or the user, which a program cannot stand in for.
+const CALLABLE: [&str; 9] = ["read", "grep", "glob", "write", "edit", "apply_patch", "bash", "web_fetch", "browser"];
+const MAX_CALLS: usize = 5000;
+const CALLS_AT_ONCE: usize = 16;
+const DEFAULT_COMPUTING_MS: u64 = 30_000;
+const MAX_COMPUTING_MS: u64 = 600_000;
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// The body of an async function
+    code: String,
+    /// What it does, in a few words
+    description: Option<String>,
+    /// Texts that the code gets as inputs.NAME, with no escaping
+    inputs: Option<BTreeMap<String, Value>>,
+    /// For its own computing, not for calls; default 30000
+    timeout_ms: Option<u64>,
+}
+
+pub(crate) struct RunCode(pub Arc<Session>);
+
+#[async_trait]
+impl Tool for RunCode {
+    fn spec(&self) -> ToolSpec {
+        tool_spec::<Arguments>("run_code", mcode_assets::prompts::RUN_CODE)
+    }
+
+    async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
+        let arguments: Arguments = parse_arguments(arguments)?;
+        let purpose = arguments.description.as_deref().map(|text| one_line(text, 200)).filter(|text| !text.is_empty());
+        let title = format!("Program {}", purpose.unwrap_or_else(|| one_line(&arguments.code, 80)));
+        let program = Program { session: self.0.clone(), call, order: RwLock::default() };
+        Ok(Action::new(Intent::new(ToolKind::Other, title, []), async move |_| program.run(arguments).await)
+            .stopping_itself())
+    }
+}
+
+struct Program {
+    session: Arc<Session>,
+    call: Call,
+    /// Calls that only read share this, and any other holds it alone. It is fair, so they start in the program's order.
+    order: RwLock<()>,
+}
+
+impl Program {
+    async fn run(&self, Arguments { code, inputs, timeout_ms, .. }: Arguments) -> Result<Output, ToolFailure> {
+        let computing_ms = timeout_ms.filter(|ms| *ms > 0).unwrap_or(DEFAULT_COMPUTING_MS).min(MAX_COMPUTING_MS);
+        let setup = Setup {
+            api: include_str!("../js/tools.js"),
+            given: json!({"inputs": inputs.unwrap_or_default(), "callsAtOnce": CALLS_AT_ONCE}),
+            memory_bytes: 256 << 20,
+            message_bytes: 32 << 20,
+            computing: Duration::from_millis(computing_ms),
+        };
+        let mut script = interpreter::start(&code, setup).map_err(|failure| failure.message)?;
+        let cancel = self.call.cancel.child_token();
+        let (mut report, mut running, mut made) = (Report::default(), FuturesUnordered::new(), 0);
+        let cut_short = loop {
+            tokio::select! {
+                biased;
+                () = cancel.cancelled() => break Some("the user interrupted it".to_owned()),
+                Some((id, answer)) = running.next() => script.answer(id, report.note(answer)),
+                message = script.next() => match message {
+                    None => break None,
+                    Some(Message::Log(line)) => report.log(&line),
+                    Some(Message::Call(_)) if made == MAX_CALLS => {
+                        break Some(format!("a program may make {MAX_CALLS} calls"));
+                    }
+                    Some(Message::Call(call)) => {
+                        made += 1;
+                        match check_callable(&call.method) {
+                            Ok(()) => running.push(self.make(call, &cancel)),
+                            Err(refusal) => script.answer(call.id, Err(refusal)),
+                        }
+                    }
+                },
+            }
+            if report.abort.is_some() {
+                break None;
+            }
+        };
+        // Calls are wound down rather than dropped, so that no change is left half made.
+        cancel.cancel();
+        let outcome = script.end().await;
+        while let Some((_, answer)) = running.next().await {
+            _ = report.note(answer);
+        }
+        let stopped = cut_short.map(|message| Err(interpreter::Failure::new(message)));
+        report.into_output(stopped.unwrap_or(outcome), &code)
+    }
+
+    async fn make(&self, call: interpreter::Call, cancel: &CancellationToken) -> (u64, Result<Answer, Failure>) {
+        let (_shared, _alone) = match self.session.runs_in_parallel(&call.method) {
+            true => (Some(self.order.read().await), None),
+            false => (None, Some(self.order.write().await)),
+        };
+        let (parent, arguments) = (Some(self.call.request.id.as_str()), call.args.first().unwrap_or(&Value::Null));
+        (call.id, self.session.call_tool(parent, &call.method, arguments, cancel).await)
+    }
+}
+
+fn check_callable(tool: &str) -> Result<(), String> {
+    match CALLABLE.contains(&tool) || tool.starts_with("mcp__") {
+        true => Ok(()),
+        false => {
+            Err(format!("a program cannot call `{}`, only {} and mcp__*", one_line(tool, 80), CALLABLE.join(", ")))
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What the model learns of a program: what it printed, how it ended, and what it cannot know from that.
+
+use mcode_agent::{Answer, Failure, Outcome, Output, ToolFailure, ToolKind};
+use mcode_host::text::{abridge, head, one_line, plain, tail};
+use mcode_model::Content;
+use serde_json::Value;
+
+use crate::interpreter;
+
+const MAX_PRINTED_BYTES: usize = 30_000;
+const MAX_IMAGES: usize = 4;
+const MAX_LISTED_CALLS: usize = 20;
+
+#[derive(Default)]
+pub(crate) struct Report {
+    /// The start of what was printed, and its end once there is more.
+    first: String,
+    last: String,
+    printed_bytes: usize,
+    images: Vec<Content>,
+    /// A line for each call that threw, since the program may have swallowed that.
+    failed: Vec<String>,
+    /// The title of each call that may have changed something.
+    changed: Vec<String>,
+    /// Why the turn cannot go on.
+    pub abort: Option<Failure>,
+}
+
+impl Report {
+    pub(crate) fn log(&mut self, line: &str) {
+        let line = plain(line) + "\n";
+        let room = (MAX_PRINTED_BYTES / 2).saturating_sub(self.printed_bytes);
+        let (start, rest) = line.split_at(head(&line, room).len());
+        self.printed_bytes += line.len();
+        self.first.push_str(start);
+        self.last.push_str(rest);
+        if self.last.len() > MAX_PRINTED_BYTES {
+            self.last = tail(&self.last, MAX_PRINTED_BYTES / 2).to_owned();
+        }
+    }
+
+    /// Returns what the call gives the program, or throws in it.
+    pub(crate) fn note(&mut self, answer: Result<Answer, Failure>) -> Result<Option<Value>, String> {
+        let Answer { record, value } = answer.map_err(|failure| self.abort.get_or_insert(failure).message.clone())?;
+        let (text, title) = (Content::text_of(&record.result.content), one_line(&record.title, 200));
+        let has_run = value.is_some() || record.outcome == Outcome::Succeeded;
+        if has_run && !matches!(record.kind, ToolKind::Read | ToolKind::Search) {
+            self.changed.push(title.clone());
+        }
+        self.images.extend(record.result.content.into_iter().filter(|part| part.as_text().is_none()));
+        self.images.drain(..self.images.len().saturating_sub(MAX_IMAGES));
+        if has_run {
+            return Ok(Some(value.unwrap_or(text.into())));
+        }
+        self.failed.push(format!("{title}: {}", one_line(&abridge(&text, 300), usize::MAX)));
+        Err(text)
+    }
+
+    pub(crate) fn into_output(mut self, outcome: interpreter::Outcome, code: &str) -> Result<Output, ToolFailure> {
+        if let Some(failure) = self.abort {
+            return Err(failure.into());
+        }
+        if let Ok(Some(value)) = &outcome {
+            self.log(value);
+        }
+        let last = tail(&self.last, MAX_PRINTED_BYTES / 2);
+        let gap = match self.printed_bytes - self.first.len() - last.len() {
+            0 => String::new(),
+            bytes => format!("\n[{bytes} bytes are left out. Have the program print less.]\n"),
+        };
+        let mut parts = vec![format!("{}{gap}{}", self.first, last).trim_end().to_owned()];
+        parts.push(list("These calls failed", &self.failed));
+        if let Err(failure) = &outcome {
+            parts.push(format!("[The program failed: {}]", failure.explain(code)));
+            parts.push(list("These calls were made, and are not undone", &self.changed));
+        }
+        parts.retain(|part| !part.is_empty());
+        let text = if parts.is_empty() { "[It printed and returned nothing.]".to_owned() } else { parts.join("\n") };
+        let content = std::iter::once(Content::Text(text)).chain(self.images).collect();
+        Ok(Output { content, is_error: outcome.is_err(), ..Output::default() })
+    }
+}
+
+/// The last of `calls`, which tell how far the program got.
+fn list(heading: &str, calls: &[String]) -> String {
+    let skipped = calls.len().saturating_sub(MAX_LISTED_CALLS);
+    let earlier = if skipped > 0 { format!("\n- {skipped} earlier ones") } else { String::new() };
+    let lines: String = calls[skipped..].iter().map(|call| format!("\n- {call}")).collect();
+    if lines.is_empty() { lines } else { format!("[{heading}:]{earlier}{lines}") }
+}

@@ -1,0 +1,65 @@
+//! A program may do nothing that the model may not.
+
+use mcode_conformance::*;
+use serde_json::json;
+
+use super::{outcome, program, with_programs};
+
+const WRITE: &str = "return await tools.write({path: 'a', content: 'x'}).catch(() => 'refused')";
+
+#[test]
+fn each_call_is_asked_for_and_a_refusal_fails_only_that_call() {
+    for version in [Version::V1, Version::V2] {
+        let scenario = with_programs().config("permissionMode: default").model([program(WRITE), say("Done.")]);
+        let mut acp = scenario.acp(version);
+        acp.permit(Permit::Refuse);
+        let session = acp.new_session();
+        assert_eq!(acp.prompt(&session, "go").text(), "Done.");
+        let asked = acp.permission_requests();
+        assert!(asked.len() == 1 && asked[0].to_string().contains("Write a"), "{asked:?}");
+        assert!(
+            !scenario.exists("a") && scenario.results()[0].starts_with("refused\n[These calls failed:]\n- Write a")
+        );
+    }
+}
+
+#[test]
+fn rules_plan_mode_and_a_subagents_type_bind_it() {
+    let scenario = with_programs().file("secret", "key");
+    let look = "return [await tools.grep({pattern: 'key'}), await tools.read({path: 'secret'}).catch(() => 'refused')]";
+    scenario.server().push([program(look), say("Done.")]);
+    scenario.exec(["--permission", "full", "--deny", "read(./secret)", "go"]).success();
+    assert!(scenario.last_request().last_result().starts_with("[[],\"refused\"]"));
+
+    scenario.server().push([program(WRITE), say("Done.")]);
+    scenario.exec(["--plan", "go"]).success();
+    assert!(scenario.last_request().last_result().starts_with("refused"));
+
+    let task = call("task", json!({"agent_name": "verifier", "description": "check", "prompt": "check"}));
+    scenario.server().push([task, program(WRITE), say("Checked."), say("Done.")]);
+    scenario.exec(["--permission", "full", "go"]).success();
+    assert!(scenario.request(6).last_result().contains("may not use `write`") && !scenario.exists("a"));
+}
+
+#[test]
+fn hooks_see_each_call_and_what_they_say_reaches_the_model() {
+    let hook = |matcher, command| json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command}]}]);
+    let hooks = json!({"PreToolUse": hook("bash", "echo no shells >&2; exit 2"), "PostToolUse": hook("write", "echo lint it >&2; exit 2")});
+    let scenario = with_programs().data_file("hooks.json", json!({ "hooks": hooks }).to_string());
+    let result =
+        outcome(&scenario, "await tools.write({path: 'a', content: 'x'}); await tools.bash({command: 'touch b'})");
+    assert!(result.contains("no shells") && !scenario.exists("b"), "{result}");
+    assert!(scenario.last_request().user_text().contains("lint it"));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_rewind_undoes_its_changes() {
+    let mut story = crate::history::rewind::Story::new(with_programs().file("a", "old"));
+    let code =
+        "await tools.edit({path: 'a', old_string: 'old', new_string: 'new'}); await tools.bash({command: 'touch b'})";
+    story.turn("go", [program(code)]);
+    assert!(story.scenario.read("a") == "new" && story.scenario.exists("b"));
+    story.rewind(json!({"scope": "both"}));
+    assert!(story.scenario.read("a") == "old" && !story.scenario.exists("b"));
+}
