@@ -8,6 +8,10 @@ use crate::interfaces;
 
 const PROSE: &str =
     "The scheduler takes `each` job from the **queue**, checks its lease, and logs what it could not start.\n\n";
+const RENAME: &str = "const paths = await tools.glob({pattern: '*.rs'});
+    const texts = await Promise.all(paths.map((path) => tools.read({path})));
+    const rename = (path, at) => tools.write({path, content: texts[at].replace('value_7 ', 'renamed ')});
+    return `changed-${(await Promise.all(paths.map(rename))).length}`";
 
 pub struct Workload {
     pub name: &'static str,
@@ -131,6 +135,26 @@ pub fn all() -> Vec<Workload> {
                     )
                 };
                 (vec![(1..count).map(task).fold(task(0), Step::and)], format!("agent_{count} (worker, finished"))
+            })
+        },
+        Workload {
+            setup: |lane, _| lane.configure(8_000_000, "permissionMode: bypassPermissions\nbeta: {ptc: true}"),
+            ..Workload::new("program", 100, "files", |lane, files| {
+                (0..files).for_each(|file| lane.write(&format!("work/{file}.rs"), source_file(300)));
+                (vec![named(call("run_code", json!({ "code": RENAME })), 0)], format!("changed-{files}"))
+            })
+        },
+        Workload {
+            setup: |lane, _| {
+                let advisor = "defaultAdvisor: {enabled: true, model: 'custom_provider:bench/m1'}";
+                lane.configure(200_000, &format!("permissionMode: bypassPermissions\n{advisor}"));
+            },
+            ..Workload::new("advisor", 20, "rounds", |lane, rounds| {
+                let step = |round| match round % 10 {
+                    0 => named(call("advisor", json!({})), round),
+                    _ => run(lane, say(prose(2000)), round, ""),
+                };
+                ((1..=rounds).map(step).collect(), "An aside".into())
             })
         },
         Workload {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcode_agent::CancellationToken;
+use mcode_agent::{CancellationToken, EntryId};
 use mcode_config::ImageLimits;
 use mcode_session::{Session, blocking};
 use parking_lot::Mutex;
@@ -72,9 +72,7 @@ impl Workspace {
     /// The hash of the file as the model last saw it. That outlasts the engine, but not a rewind to before it.
     pub fn seen(&self, real_path: &Path) -> Option<String> {
         let Sighting { hash, entry } = self.session.state(&sighting_key(real_path))?;
-        let head = self.session.head().map(|head| head.0);
-        let since = self.session.engine.store().ok()?.path(head, |stored| Some(stored.id) <= entry).ok()?;
-        (entry.is_none() || since.first().map(|stored| stored.id) == entry).then_some(hash)
+        entry.is_none_or(|entry| self.session.descends_from(EntryId(entry)).unwrap_or(false)).then_some(hash)
     }
 
     pub fn mark_seen(&self, real_path: &Path, hash: String) {

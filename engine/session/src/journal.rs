@@ -13,13 +13,15 @@ pub(crate) struct Position {
     head: Option<EntryId>,
     /// The latest head at which every call had its result.
     settled: Option<EntryId>,
+    /// The first entry added since the session was opened or rewound. All its later ones lead to the head.
+    unbroken_since: Option<EntryId>,
     /// State that is stored with the next entry.
     staged: Vec<(String, String)>,
 }
 
 impl Position {
     pub(crate) fn at(head: Option<EntryId>) -> Self {
-        Self { head, settled: head, staged: Vec::new() }
+        Self { head, settled: head, unbroken_since: None, staged: Vec::new() }
     }
 }
 
@@ -45,7 +47,9 @@ impl Journal for Session {
                 body: to_json(entry)?,
                 state: &std::mem::take(&mut position.staged),
             };
-            *position.head.insert(EntryId(self.engine.store()?.append(new).map_err(storage_failure)?))
+            let id = EntryId(self.engine.store()?.append(new).map_err(storage_failure)?);
+            position.unbroken_since.get_or_insert(id);
+            *position.head.insert(id)
         };
         self.emit(Event::Recorded(id, entry));
         Ok(id)
@@ -75,6 +79,17 @@ pub(crate) fn entries(store: &Store, path: &[StoredEntry]) -> impl Iterator<Item
 impl Session {
     pub fn head(&self) -> Option<EntryId> {
         self.position.lock().head
+    }
+
+    /// Whether `entry`, which was once this session's head, is still part of its history.
+    pub fn descends_from(&self, entry: EntryId) -> Result<bool, Failure> {
+        let from = self.position.lock().unbroken_since;
+        if from.is_some_and(|from| entry >= from) {
+            return Ok(true);
+        }
+        let from = from.or(self.head()).map(|from| from.0);
+        let path = self.engine.store()?.path(from, |stored| stored.id <= entry.0).map_err(storage_failure)?;
+        Ok(path.first().is_some_and(|stored| stored.id == entry.0))
     }
 
     /// The latest head at which no call was waiting for its result.
@@ -121,7 +136,10 @@ impl Session {
         let busy = |_| Failure::new(FailureKind::Busy, "a turn is running; stop it first");
         let mut history = self.history.try_lock().map_err(busy)?;
         self.engine.store()?.set_head(self.id.as_str(), entry.map(|entry| entry.0)).map_err(storage_failure)?;
-        self.position.lock().head = entry;
+        {
+            let mut position = self.position.lock();
+            (position.head, position.unbroken_since) = (entry, None);
+        }
         *history = Some(self.restore_history()?);
         self.emit(Event::Rewound);
         self.emit(Event::Usage);
