@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use mcode_agent::{Extension, Intent, Output, Request};
+use mcode_agent::{EntryId, Extension, Intent, Output, Request};
 use mcode_host::text::abridge;
 use mcode_model::{Content, Message};
 use mcode_session::{Session, TodoStatus};
+use serde::{Deserialize, Serialize};
 
 use crate::room::{self, Room};
 
@@ -39,7 +40,8 @@ pub fn message(session: &Session, summary: &str, transcript_file: &str, room: Ro
     parts.extend(list("Your checklist", todos.collect()));
     let changed = changed(session)
         .into_iter()
-        .map(|path| format!("- {}", path.strip_prefix(&session.cwd).unwrap_or(&path).display()));
+        .filter(|change| change.stands_in(session))
+        .map(|Change { path, .. }| format!("- {}", path.strip_prefix(&session.cwd).unwrap_or(&path).display()));
     parts.extend(list("Files that you changed with the file tools", changed.collect()));
     Message::User(vec![Content::Text(format!("{}\n</reminder>", parts.join("\n\n")))])
 }
@@ -48,8 +50,21 @@ pub fn is_recap(content: &[Content]) -> bool {
     content.first().and_then(Content::as_text).is_some_and(|text| text.starts_with(OPENING))
 }
 
+#[derive(Serialize, Deserialize)]
+struct Change {
+    path: PathBuf,
+    /// The head when the file was first changed. A rewind may have taken it back.
+    at: Option<EntryId>,
+}
+
+impl Change {
+    fn stands_in(&self, session: &Session) -> bool {
+        self.at.is_some_and(|at| session.descends_from(at).unwrap_or(false))
+    }
+}
+
 /// The latest comes last.
-fn changed(session: &Session) -> Vec<PathBuf> {
+fn changed(session: &Session) -> Vec<Change> {
     session.state(CHANGED_KEY).unwrap_or_default()
 }
 
@@ -63,8 +78,10 @@ impl Extension for ChangedFiles {
             return;
         }
         let mut paths = changed(&self.0);
-        paths.retain(|path| intent.changes().all(|change| change.path != *path));
-        paths.extend(intent.changes().map(|change| change.path.clone()));
+        for path in intent.changes().map(|change| change.path.clone()) {
+            let earlier = paths.extract_if(.., |known| known.path == path).find(|known| known.stands_in(&self.0));
+            paths.push(earlier.unwrap_or(Change { path, at: self.0.head() }));
+        }
         self.0.stage_state(CHANGED_KEY, &&paths[paths.len().saturating_sub(MAX_CHANGED)..]);
     }
 }

@@ -313,3 +313,16 @@ fn a_script_previews_rewinds_and_undoes() {
     rewind(&["--undo", "--yes"]).success();
     assert_eq!((scenario.read("a"), rewind(&["--list"]).success().lines().count()), ("mine".into(), 2));
 }
+
+#[test]
+fn a_later_summary_lists_only_the_changes_that_stand() {
+    let mut story = Story::new(Scenario::new());
+    story.turn("one", [write("kept", "1")]);
+    story.turn("two", [write("kept", "2"), write("undone", "2")]);
+    story.rewind(json!({"scope": "both"}));
+    story.scenario.server().push([say("A summary.")]);
+    story.acp.prompt(&story.session, "/compact");
+    story.turn("three", []);
+    let told = story.scenario.last_request().user_text();
+    assert!(told.contains("file tools\n- kept\n") && !told.contains("undone"), "{told}");
+}
