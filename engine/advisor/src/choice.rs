@@ -72,7 +72,7 @@ impl Advisor {
     pub(crate) fn command(&self, words: &str) -> Result<String, Failure> {
         if words.eq_ignore_ascii_case("default") {
             return self.make_default();
-        } else if !words.is_empty() {
+        } else if !matches!(words, "" | "status") {
             self.session.set(ID, words)?;
         }
         let (config, name) = (self.session.config(), self.reference().unwrap_or_default());

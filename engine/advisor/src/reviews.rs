@@ -13,6 +13,7 @@ use crate::choice::Advisor;
 use crate::consult;
 
 const ON_TRACK: &str = "ON TRACK";
+const ANSWER_AGAIN: &str = "\nThen give your whole final answer again, even if it is unchanged: it replaces the last.";
 
 pub(crate) struct Reviews {
     advisor: Arc<Advisor>,
@@ -63,7 +64,8 @@ impl Reviews {
         if record.outcome == Outcome::Succeeded && !is_on_track {
             let preface =
                 "Another model has reviewed your work. It is not the user, and may be wrong: act on what holds.";
-            turn.history.remind(format!("{preface}\n<advice>\n{advice}\n</advice>"))?;
+            let end = if turn.history.awaits_reply() { "" } else { ANSWER_AGAIN };
+            turn.history.remind(format!("{preface}\n<advice>\n{advice}\n</advice>{end}"))?;
         }
         Ok(())
     }
@@ -83,7 +85,8 @@ impl Extension for Reviews {
             let is_ending = progress.has_worked && !turn.history.awaits_reply() && self.is_on();
             is_ending && !std::mem::replace(&mut progress.ending_reviewed, true)
         };
-        if reviews_ending { self.review(turn).await } else { Ok(()) }
+        // Advice that the model has no step left for would only turn a finished run into a failed one.
+        if reviews_ending && self.advisor.session.has_steps_left() { self.review(turn).await } else { Ok(()) }
     }
 
     async fn after_turn(&self, _stop: &Stop) {

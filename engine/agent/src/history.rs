@@ -41,6 +41,8 @@ pub struct History {
     context_tokens: u64,
     /// Those read from the journal without a result.
     inner_calls: Vec<ToolCall>,
+    /// The titles of those that were read since the last result, and that may have changed something.
+    inner_changes: Vec<String>,
 }
 
 impl History {
@@ -60,6 +62,7 @@ impl History {
             sources: Vec::new(),
             context_tokens: 0,
             inner_calls: Vec::new(),
+            inner_changes: Vec::new(),
         };
         for entry in entries {
             let (id, entry) = entry?;
@@ -73,7 +76,12 @@ impl History {
         let interrupted = |call: &ToolCall| CallRecord::unfinished(call, Outcome::Cancelled, INTERRUPTED);
         let inner: Vec<_> = self.inner_calls.iter().map(interrupted).map(Entry::InnerResult).collect();
         let own = self.unanswered_calls().into_iter().map(|call| Entry::Result(interrupted(&call)));
-        inner.into_iter().chain(own).try_for_each(|entry| self.record(entry).map(drop))
+        let done = std::mem::take(&mut self.inner_changes);
+        let latest = done.last().filter(|_| own.len() > 0).map(|title| &title[..title.floor_char_boundary(200)]);
+        inner.into_iter().chain(own).try_for_each(|entry| self.record(entry).map(drop))?;
+        latest.map_or(Ok(()), |latest| {
+            self.remind(format!("The program had finished {} changes or commands. The last was: {latest}", done.len()))
+        })
     }
 
     /// Stores `entry`, and only then lets the model see it.
@@ -201,9 +209,16 @@ impl History {
                 self.push(Source::Entry(id), Message::Assistant(reply));
                 self.context_tokens = counted.unwrap_or(self.context_tokens);
             }
-            Entry::Result(record) => self.push(Source::Entry(id), Message::Result(record.result)),
+            Entry::Result(record) => {
+                self.inner_changes.clear();
+                self.push(Source::Entry(id), Message::Result(record.result));
+            }
             Entry::InnerCall { call, .. } => self.inner_calls.push(call),
-            Entry::InnerResult(record) => self.inner_calls.retain(|call| call.id != record.result.call_id),
+            Entry::InnerResult(record) => {
+                self.inner_calls.retain(|call| call.id != record.result.call_id);
+                let has_acted = record.outcome == Outcome::Succeeded && !record.kind.only_looks();
+                self.inner_changes.extend(has_acted.then_some(record.title));
+            }
             Entry::Notice(_) => {}
         }
         Ok(())

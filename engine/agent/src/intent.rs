@@ -103,3 +103,9 @@ pub enum ToolKind {
     #[default]
     Other,
 }
+
+impl ToolKind {
+    pub fn only_looks(self) -> bool {
+        matches!(self, Self::Read | Self::Search | Self::Think)
+    }
+}

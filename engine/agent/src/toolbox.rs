@@ -25,6 +25,8 @@ pub struct Toolbox {
     pub extensions: Vec<Arc<dyn Extension>>,
     pub gate: Arc<dyn Gate>,
     pub events: Arc<dyn Events>,
+    /// The names that the model was last given.
+    offered: Mutex<Vec<String>>,
     /// By the id of each call whose action is running.
     running: Mutex<HashMap<String, CancellationToken>>,
 }
@@ -64,7 +66,7 @@ impl Toolbox {
         gate: Arc<dyn Gate>,
         events: Arc<dyn Events>,
     ) -> Self {
-        Self { tools, shelf, extensions, gate, events, running: Mutex::default() }
+        Self { tools, shelf, extensions, gate, events, offered: Mutex::default(), running: Mutex::default() }
     }
 
     /// Interrupts one running call. The model is told so, and the turn goes on.
@@ -74,7 +76,9 @@ impl Toolbox {
 
     pub fn specs_for(&self, model: &Model) -> Vec<ToolSpec> {
         let own = self.tools.iter().filter(|(_, tool)| tool.is_offered_to(model)).map(|(spec, _)| spec.clone());
-        own.chain(self.shelf.iter().flat_map(|shelf| shelf.specs())).collect()
+        let specs: Vec<_> = own.chain(self.shelf.iter().flat_map(|shelf| shelf.specs())).collect();
+        *self.offered.lock() = specs.iter().map(|spec| spec.name.clone()).collect();
+        specs
     }
 
     /// Records exactly one result for each call of `reply`, in order, also when the turn is cancelled.
@@ -205,9 +209,7 @@ impl Toolbox {
     }
 
     fn unknown_tool(&self, name: &str) -> String {
-        let shelved = self.shelf.iter().flat_map(|shelf| shelf.specs()).map(|spec| spec.name);
-        let names: Vec<_> = self.tools.iter().map(|(spec, _)| spec.name.clone()).chain(shelved).collect();
-        format!("There is no tool `{name}`. The tools are: {}.", names.join(", "))
+        format!("There is no tool `{name}`. The tools are: {}.", self.offered.lock().join(", "))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::DefaultThinking;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DefaultAdvisor {
     /// Whether a session that has not chosen an advisor has this one.
@@ -15,6 +15,12 @@ pub struct DefaultAdvisor {
     /// As `provider/model`.
     pub model: Option<String>,
     pub thinking: DefaultThinking,
+}
+
+impl Default for DefaultAdvisor {
+    fn default() -> Self {
+        Self { enabled: true, model: None, thinking: DefaultThinking::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -25,6 +25,7 @@ pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
     let workspace = Arc::new(workspace::Workspace::new(session.clone()));
     let nested = Arc::new(nested::NestedInstructions::new(session.clone()));
     kit.tools.extend(tools::all(&workspace));
+    kit.extensions.push(workspace.clone());
     kit.extension(attachments::Attachments { workspace, nested: nested.clone() });
     kit.extensions.push(nested);
 }

@@ -13,10 +13,11 @@ use mcode_session::blocking;
 use crate::paths::Target;
 use crate::snapshot::{Holder, Snapshot, Version};
 use crate::text::{Document, rewrite};
-use crate::workspace::Workspace;
+use crate::workspace::{Reader, Workspace};
 
 /// Changes to one or more files, none of them made yet.
 pub struct Plan {
+    author: Reader,
     workspace: Arc<Workspace>,
     drafts: Vec<Draft>,
     /// Every path that was asked for, usable or not.
@@ -44,8 +45,8 @@ enum Knowledge {
 }
 
 impl Plan {
-    pub fn new(workspace: &Arc<Workspace>) -> Self {
-        Self { workspace: workspace.clone(), drafts: Vec::new(), opened: Vec::new() }
+    pub fn new(workspace: &Arc<Workspace>, call: &Call) -> Self {
+        Self { author: Reader::of(call), workspace: workspace.clone(), drafts: Vec::new(), opened: Vec::new() }
     }
 
     /// The file as the plan leaves it so far.
@@ -58,7 +59,7 @@ impl Plan {
         let real_path = resolve(&target.path);
         let Some(index) = self.drafts.iter().position(|draft| draft.real_path == real_path) else {
             self.opened.push(target.path.clone());
-            self.drafts.push(Draft::open(&self.workspace, target, real_path).await?);
+            self.drafts.push(Draft::open(&self.workspace, target, real_path, self.author).await?);
             return Ok(self.drafts.len() - 1);
         };
         // A write goes through a link and a removal takes the link itself, which one draft cannot stand for.
@@ -117,7 +118,7 @@ impl Plan {
         let mut report = Vec::new();
         for draft in self.drafts {
             let (name, summary) = (draft.target.name.clone(), draft.summary());
-            if let Err(error) = draft.commit(&self.workspace).await {
+            if let Err(error) = draft.commit(&self.workspace, self.author).await {
                 report.push(format!("Could not change {name}: {error}."));
                 return Err(report.join("\n").into());
             }
@@ -128,7 +129,7 @@ impl Plan {
 }
 
 impl Draft {
-    async fn open(workspace: &Workspace, target: &Target, real_path: PathBuf) -> Result<Self, String> {
+    async fn open(workspace: &Workspace, target: &Target, real_path: PathBuf, author: Reader) -> Result<Self, String> {
         let name = &target.name;
         if target.path.is_dir() {
             return Err(format!("{name} is a folder. Name a file."));
@@ -145,7 +146,7 @@ impl Draft {
         let document =
             blocking(|| bytes.map(Document::decode)).await.map(|text| text.ok_or_else(binary)).transpose()?;
         let before: Option<Arc<str>> = document.as_ref().map(|document| document.text().into());
-        let knowledge = match workspace.seen(&real_path) {
+        let knowledge = match workspace.seen(&real_path, author) {
             _ if before.as_deref().is_none_or(str::is_empty) => Knowledge::Current,
             seen if seen == version.hash => Knowledge::Current,
             Some(_) => Knowledge::Stale,
@@ -240,7 +241,7 @@ impl Draft {
         [done].into_iter().chain(self.target.remark()).collect::<Vec<_>>().join("\n")
     }
 
-    async fn commit(self, workspace: &Workspace) -> io::Result<()> {
+    async fn commit(self, workspace: &Workspace, author: Reader) -> io::Result<()> {
         let path = self.target.path;
         let Some(document) = self.document else { return fs::remove_file(path) };
         let hash = content_hash(document.bytes());
@@ -268,7 +269,7 @@ impl Draft {
             }
         }
         if self.knowledge == Knowledge::Current {
-            workspace.mark_seen(&self.real_path, hash);
+            workspace.mark_seen(&self.real_path, hash, author);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcode_agent::{CancellationToken, EntryId};
+use mcode_agent::{Call, CancellationToken, EntryId, Extension, Request, ToolFailure, async_trait};
 use mcode_config::ImageLimits;
 use mcode_session::{Session, blocking};
 use parking_lot::Mutex;
@@ -19,6 +19,21 @@ pub struct Workspace {
     pub session: Arc<Session>,
     /// For each file, the hash of the last text that the editor and the disk both had.
     pub common_text: Mutex<HashMap<PathBuf, String>>,
+    /// The hash of each file that the running program has read or changed.
+    seen_by_program: Mutex<HashMap<PathBuf, String>>,
+}
+
+/// Who is shown a file. What a program has read, the model has not.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reader {
+    Model,
+    Program,
+}
+
+impl Reader {
+    pub fn of(call: &Call) -> Self {
+        if call.request.is_programs { Self::Program } else { Self::Model }
+    }
 }
 
 /// The version of a file that the model was last shown, and at which entry.
@@ -30,7 +45,7 @@ struct Sighting {
 
 impl Workspace {
     pub fn new(session: Arc<Session>) -> Self {
-        Self { session, common_text: Mutex::default() }
+        Self { session, common_text: Mutex::default(), seen_by_program: Mutex::default() }
     }
 
     pub fn root(&self) -> &Path {
@@ -70,14 +85,30 @@ impl Workspace {
     }
 
     /// The hash of the file as the model last saw it. That outlasts the engine, but not a rewind to before it.
-    pub fn seen(&self, real_path: &Path) -> Option<String> {
+    pub fn seen(&self, real_path: &Path, by: Reader) -> Option<String> {
+        if let Some(hash) = self.seen_by_program.lock().get(real_path).filter(|_| by == Reader::Program) {
+            return Some(hash.clone());
+        }
         let Sighting { hash, entry } = self.session.state(&sighting_key(real_path))?;
         entry.is_none_or(|entry| self.session.descends_from(EntryId(entry)).unwrap_or(false)).then_some(hash)
     }
 
-    pub fn mark_seen(&self, real_path: &Path, hash: String) {
+    pub fn mark_seen(&self, real_path: &Path, hash: String, by: Reader) {
+        if by == Reader::Program {
+            return drop(self.seen_by_program.lock().insert(real_path.to_owned(), hash));
+        }
         let sighting = Sighting { hash, entry: self.session.head().map(|head| head.0) };
         self.session.stage_state(&sighting_key(real_path), &sighting);
+    }
+}
+
+#[async_trait]
+impl Extension for Workspace {
+    async fn before_tool(&self, request: &mut Request) -> Result<(), ToolFailure> {
+        if !request.is_programs {
+            self.seen_by_program.lock().clear();
+        }
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@ use mcode_host::text::{fenced, one_line, plain};
 use mcode_model::Content;
 use mcode_session::storage_failure;
 use mcode_store::{SessionRow, Store, StoreError};
+use serde_json::Value;
 
 /// A page ends with the entry that takes it past this.
 const PAGE_BYTES: usize = 1 << 20;
@@ -53,8 +54,17 @@ fn heading(session: &SessionRow) -> String {
 fn render(entry: &Entry, detail: Detail) -> String {
     match entry {
         Entry::Prompt(prompt) => format!("## User\n\n{}\n\n## mcode", user(prompt)),
-        Entry::Reply { reply, .. } => reply.text(),
-        Entry::Result(record) | Entry::InnerResult(record) => call(record, detail),
+        Entry::Reply { reply, .. } => {
+            let programs = reply.calls().filter(|call| call.name == "run_code").filter_map(|call| {
+                Some(format!(
+                    "\n\n{}",
+                    fenced("js", serde_json::from_str::<Value>(&call.arguments).ok()?["code"].as_str()?)
+                ))
+            });
+            reply.text() + &programs.collect::<String>()
+        }
+        Entry::Result(record) => call(record, "", detail),
+        Entry::InnerResult(record) => call(record, "↳ ", detail),
         Entry::Notice(notice) => format!("> {}", one_line(&notice.text, usize::MAX)),
         Entry::Compaction(compaction) if compaction.summary.is_some() => "*The context was compacted here.*".to_owned(),
         _ => String::new(),
@@ -71,14 +81,14 @@ fn text_of(content: &[Content]) -> String {
     content.iter().map(|part| part.as_text().unwrap_or("[image]")).collect::<Vec<_>>().join("\n")
 }
 
-fn call(record: &CallRecord, detail: Detail) -> String {
+fn call(record: &CallRecord, mark: &str, detail: Detail) -> String {
     let outcome = match record.outcome {
         Outcome::Succeeded => "",
         Outcome::Failed => " (failed)",
         Outcome::Refused => " (refused)",
         Outcome::Cancelled => " (cancelled)",
     };
-    let mut parts = vec![format!("- {}{outcome}", code(&record.title))];
+    let mut parts = vec![format!("- {mark}{}{outcome}", code(&record.title))];
     if detail == Detail::Full {
         parts.extend(record.title.trim().contains('\n').then(|| fenced("", &record.title)));
         parts.extend(record.changes.iter().map(|change| fenced("diff", &change.patch())));

@@ -32,9 +32,9 @@ pub fn set_effort(model: &mut Model, wanted: &str) -> Result<(), ResolveError> {
     let Some(effort) = choices.iter().find(|choice| choice.eq_ignore_ascii_case(wanted.trim())) else {
         let name = model.reference();
         return Err(ResolveError::UnsupportedEffort(if choices.is_empty() {
-            format!("{name} has no effort levels; leave out --effort, or list `thinking.effortOptions` in config.yaml")
+            format!("{name} has no effort levels; name none, or list `thinking.effortOptions` in config.yaml")
         } else {
-            format!("{name} has no effort `{wanted}`; give --effort one of {}", choices.join(", "))
+            format!("{name} has no effort `{wanted}`; choose one of {}", choices.join(", "))
         }));
     };
     switch_thinking(model, effort != OFF);

@@ -7,8 +7,7 @@
 
 /**
  * @param {(message: string) => void} post sends a message, as JSON, to mcode
- * @param {(base: Base) => (() => Promise<unknown>) | undefined} api defines more globals, and may return what to
- *   await after the script
+ * @param {(base: Base) => void} api defines more globals
  * @param {string} given JSON for `api`
  */
 function install(post, api, given) {
@@ -33,22 +32,24 @@ function install(post, api, given) {
   const spell = (_, value) => {
     if (value instanceof Map) return Object.fromEntries(value);
     if (value instanceof Set) return [...value];
-    return value instanceof Error || value instanceof Promise || typeof value === "bigint" ? String(value) : value;
+    const isOpaque = value instanceof Error || value instanceof RegExp || value instanceof Promise;
+    return isOpaque || typeof value === "bigint" ? String(value) : value;
   };
 
   /** @type {(value: unknown) => string} */
   const show = (value) => {
     try {
       return typeof value === "object" && !(value instanceof Error) ? JSON.stringify(value, spell) : String(value);
-    } catch {
-      return String(value);
+    } catch (error) {
+      if (error instanceof TypeError) return `[${error.message}]`;
+      throw error;
     }
   };
 
   /** @type {(...values: unknown[]) => void} */
   const log = (...values) => send({ log: values.map(show).join(" ") });
-  Object.assign(globalThis, { console: { log, info: log, debug: log, warn: log, error: log } });
-  const finish = api({ remote, show, given: JSON.parse(given) });
+  Object.assign(globalThis, { console: { log, info: log, debug: log, warn: log, error: log, dir: log, table: log } });
+  api({ remote, show, given: JSON.parse(given) });
 
   return {
     /** @param {string} json mcode's answer to a call */
@@ -63,7 +64,7 @@ function install(post, api, given) {
     isWaiting: () => waiting.size > 0,
     /** @param {() => Promise<unknown>} body */
     async run(body) {
-      const value = await body().finally(finish);
+      const value = await body();
       return value === undefined ? undefined : show(value).toWellFormed();
     },
   };

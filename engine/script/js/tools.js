@@ -10,9 +10,18 @@ function install({ remote, given: { inputs, callsAtOnce } }) {
   // Calls past the first few wait here, where their arguments count against the program's memory.
   /** @type {(() => void)[]} */
   const queue = [];
-  /** @type {Set<Promise<unknown>>} */
-  const unfinished = new Set();
   let sent = 0;
+
+  // A promise that is taken for its value gives `undefined`, and the program goes wrong without a word.
+  /** @type {(result: Promise<unknown>, name: string) => Promise<unknown>} */
+  const onlyAwaitable = (result, name) =>
+    new Proxy(result, {
+      get(_, key) {
+        if (key === "then" || key === "catch" || key === "finally") return result[key].bind(result);
+        if (key === Symbol.isConcatSpreadable) return false;
+        throw new Error(`\`await\` is missing before tools.${name}(…)`);
+      },
+    });
 
   /** @type {(name: string, args: unknown) => Promise<unknown>} */
   const call = (name, args = {}) => {
@@ -21,22 +30,15 @@ function install({ remote, given: { inputs, callsAtOnce } }) {
     const turn = sent < callsAtOnce ? Promise.resolve(sent++) : new Promise((go) => queue.push(() => go(0)));
     const result = turn.then(() => remote(name, [fixed], place));
     const done = () => {
-      unfinished.delete(result);
       const next = queue.shift();
       if (next) next();
       else sent--;
     };
-    unfinished.add(result);
     result.then(done, done);
-    return result;
+    return onlyAwaitable(result, name);
   };
 
   /** @type {ProxyHandler<object>} */
   const anyName = { get: (_, name) => (/** @type {unknown} */ args) => call(String(name), args) };
   Object.assign(globalThis, { inputs, tools: new Proxy({}, anyName) });
-
-  // A forgotten `await` must not cut a change short.
-  return async () => {
-    while (unfinished.size > 0) await Promise.allSettled(unfinished);
-  };
 }

@@ -1,6 +1,7 @@
 //! The embedded JavaScript interpreter, on a thread of its own.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ const BASE: &str = include_str!("../js/base.js");
 const FILE_NAME: &str = "body";
 const STACK_BYTES: usize = 1 << 20;
 const THREAD_STACK_BYTES: usize = 8 << 20;
+const MAX_UNHANDLED: usize = 100;
 /// The interpreter looks for an interruption only between two steps of a script.
 const STOPPING_TIME: Duration = Duration::from_secs(1);
 
@@ -29,6 +31,8 @@ pub struct Setup {
     pub message_bytes: usize,
     /// Waiting for an answer does not count.
     pub computing: Duration,
+    /// Whether calls that the script did not await keep it going once it has returned.
+    pub outlasts_calls: bool,
 }
 
 #[derive(Deserialize)]
@@ -127,22 +131,51 @@ struct Script {
     stop: CancellationToken,
 }
 
+/// What the interpreter's callbacks have seen.
+struct Watch {
+    /// Each wait for an answer moves this on.
+    began: Cell<Instant>,
+    is_late: Cell<bool>,
+    /// The promises that were rejected and that nothing has asked about, each by its hash.
+    unhandled: RefCell<Vec<(u64, Failure)>>,
+}
+
 impl Script {
     /// The outcome is sent before the script's memory is freed, which can take a while.
     fn run(mut self, done: oneshot::Sender<Outcome>) -> rquickjs::Result<()> {
         let runtime = Runtime::new()?;
         runtime.set_memory_limit(self.setup.memory_bytes);
         runtime.set_max_stack_size(STACK_BYTES);
-        // Each wait for an answer moves this on.
-        let began = Rc::new(Cell::new(Instant::now()));
-        let (clock, limit, stop) = (began.clone(), self.setup.computing, self.stop.clone());
-        runtime.set_interrupt_handler(Some(Box::new(move || stop.is_cancelled() || clock.get().elapsed() > limit)));
+        let watch = Rc::new(Watch {
+            began: Cell::new(Instant::now()),
+            is_late: Cell::default(),
+            unhandled: RefCell::default(),
+        });
+        let (timer, limit, stop) = (watch.clone(), self.setup.computing, self.stop.clone());
+        runtime.set_interrupt_handler(Some(Box::new(move || {
+            timer.is_late.set(timer.began.get().elapsed() > limit);
+            stop.is_cancelled() || timer.is_late.get()
+        })));
+        let (tracker, names, memory_bytes) = (watch.clone(), RandomState::new(), self.setup.memory_bytes);
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(move |_, promise, reason, is_handled| {
+            let (mut unhandled, name) = (tracker.unhandled.borrow_mut(), names.hash_one(promise));
+            if !is_handled && unhandled.len() < MAX_UNHANDLED {
+                let error = reason.as_exception().cloned().map_or(CaughtError::Value(reason), CaughtError::Exception);
+                unhandled.push((name, failure(error, memory_bytes)));
+            } else if let Some(at) = unhandled.iter().rposition(|it| is_handled && it.0 == name) {
+                unhandled.remove(at);
+            }
+        })));
         Context::full(&runtime)?.with(|ctx| {
-            let outcome = self.drive(&ctx, &began).catch(&ctx).map_err(|error| failure(error, self.setup.memory_bytes));
-            _ = done.send(outcome.map_err(|failure| match began.get().elapsed() > limit {
-                true => Failure { message: format!("it computed for more than {} ms", limit.as_millis()), ..failure },
-                false => failure,
-            }));
+            let outcome = self.drive(&ctx, &watch.began).catch(&ctx).map_err(|error| failure(error, memory_bytes));
+            let outcome =
+                outcome.and_then(|value| watch.unhandled.take().into_iter().next().map_or(Ok(value), |it| Err(it.1)));
+            let message = format!("it computed for more than {} ms", limit.as_millis());
+            _ = done.send(if watch.is_late.get() {
+                Err(Failure { message, line: outcome.err().and_then(|it| it.line) })
+            } else {
+                outcome
+            });
         });
         Ok(())
     }
@@ -165,12 +198,16 @@ impl Script {
         let body: Function = ctx.eval_with_options(format!("(async () => {{{}\n}})", self.code), options)?;
         let result: Promise = base.get::<_, Function>("run")?.call((body,))?;
         loop {
-            match result.finish() {
-                Err(rquickjs::Error::WouldBlock) => {}
-                outcome => return outcome,
+            if let Err(error) = ctx.drain_jobs() {
+                return Err(ctx.throw(error.into_value(ctx)?));
             }
-            if !base.get::<_, Function>("isWaiting")?.call::<_, bool>(())? {
-                return Err(Exception::throw_message(ctx, "it waits for a promise that nothing will settle"));
+            let is_waiting: bool = base.get::<_, Function>("isWaiting")?.call(())?;
+            match result.result() {
+                Some(outcome) if !(is_waiting && self.setup.outlasts_calls) => return outcome,
+                None if !is_waiting => {
+                    return Err(Exception::throw_message(ctx, "it waits for a promise that nothing will settle"));
+                }
+                _ => {}
             }
             let asked = Instant::now();
             let answer = self.answers.blocking_recv().filter(|_| !self.stop.is_cancelled());
@@ -212,8 +249,10 @@ mod tests {
 
     async fn outcome(code: &str, computing: Duration) -> Outcome {
         let (api, memory_bytes) = ("function install() {}", 64 << 20);
-        let mut script =
-            start(code, Setup { api, given: Value::Null, memory_bytes, message_bytes: 1 << 20, computing })?;
+        let mut script = start(
+            code,
+            Setup { api, given: Value::Null, memory_bytes, message_bytes: 1 << 20, computing, outlasts_calls: true },
+        )?;
         while script.next().await.is_some() {}
         script.end().await
     }
@@ -247,12 +286,20 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_failure_counts_even_if_nothing_awaits_it() {
+        assert!(ending("async function main() { await 0;\nnull.x }\nmain()").await.ends_with("At line 2: null.x }"));
+        assert_eq!(ending("const no = Promise.reject(1); await 0; return no.catch(() => 'fine')").await, "fine");
+    }
+
+    #[tokio::test]
     async fn memory_stack_and_time_are_capped() {
         let hoard = ending("const all = []; for (;;) all.push(new Uint8Array(1 << 22))").await;
         assert!(hoard.starts_with("out of memory: a script may use 64 MiB"), "{hoard}");
         assert!(ending("const f = () => 1 + f(); f()").await.starts_with("RangeError: Maximum call stack size"));
         let catching = "for (;;) try { for (;;) {} } catch {}";
-        for endless in ["for (;;) {}", "for (;;) await 0", catching, "/(a+)+b/.test('a'.repeat(99))"] {
+        for endless in
+            ["for (;;) {}", "(async () => { for (;;) await 0 })()", catching, "/(a+)+b/.test('a'.repeat(99))"]
+        {
             let stopped = outcome(endless, Duration::from_millis(50)).await;
             assert_eq!(stopped.unwrap_err().message, "it computed for more than 50 ms", "{endless}");
         }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use mcode_agent::{Action, Answer, Call, CancellationToken, Failure, Intent, Output, Tool, ToolFailure, ToolKind};
+use mcode_agent::{
+    Action, Answer, Call, CancellationToken, Failure, Intent, Outcome, Output, Tool, ToolFailure, ToolKind,
+};
 use mcode_agent::{async_trait, parse_arguments, tool_spec};
 use mcode_host::text::one_line;
 use mcode_model::ToolSpec;
@@ -49,7 +51,7 @@ impl Tool for RunCode {
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
         let arguments: Arguments = parse_arguments(arguments)?;
         let purpose = arguments.description.as_deref().map(|text| one_line(text, 200)).filter(|text| !text.is_empty());
-        let title = format!("Program {}", purpose.unwrap_or_else(|| one_line(&arguments.code, 80)));
+        let title = format!("Program {}", purpose.unwrap_or_else(|| one_line(unfenced(&arguments.code), 80)));
         let program = Program { session: self.0.clone(), call, order: RwLock::default() };
         Ok(Action::new(Intent::new(ToolKind::Other, title, []), async move |_| program.run(arguments).await)
             .stopping_itself())
@@ -72,24 +74,34 @@ impl Program {
             memory_bytes: 256 << 20,
             message_bytes: 32 << 20,
             computing: Duration::from_millis(computing_ms),
+            // A forgotten `await` must not cut a change short.
+            outlasts_calls: true,
         };
-        let mut script = interpreter::start(&code, setup).map_err(|failure| failure.message)?;
+        let code = unfenced(&code);
+        let mut script = interpreter::start(code, setup).map_err(|failure| failure.message)?;
         let cancel = self.call.cancel.child_token();
-        let (mut report, mut running, mut made) = (Report::default(), FuturesUnordered::new(), 0);
+        let (mut report, mut running) = (Report::default(), FuturesUnordered::new());
         let cut_short = loop {
             tokio::select! {
                 biased;
                 () = cancel.cancelled() => break Some("the user interrupted it".to_owned()),
-                Some((id, answer)) = running.next() => script.answer(id, report.note(answer)),
+                Some((id, answer)) = running.next() => {
+                    let is_refused = matches!(&answer, Ok(Answer { record, .. }) if record.outcome == Outcome::Refused);
+                    match report.note(answer) {
+                        // Going on would ask again for each file of a loop, and keep the user's reason from the model.
+                        Err(reason) if is_refused => break Some(format!("a call was refused. {reason}")),
+                        answer => script.answer(id, answer),
+                    }
+                }
                 message = script.next() => match message {
                     None => break None,
                     Some(Message::Log(line)) => report.log(&line),
-                    Some(Message::Call(_)) if made == MAX_CALLS => {
+                    Some(Message::Call(_)) if report.calls == MAX_CALLS => {
                         break Some(format!("a program may make {MAX_CALLS} calls"));
                     }
                     Some(Message::Call(call)) => {
-                        made += 1;
-                        match check_callable(&call.method) {
+                        report.calls += 1;
+                        match check(&call) {
                             Ok(()) => running.push(self.make(call, &cancel)),
                             Err(refusal) => script.answer(call.id, Err(refusal)),
                         }
@@ -107,7 +119,7 @@ impl Program {
             _ = report.note(answer);
         }
         let stopped = cut_short.map(|message| Err(interpreter::Failure::new(message)));
-        report.into_output(stopped.unwrap_or(outcome), &code)
+        report.into_output(stopped.unwrap_or(outcome), code)
     }
 
     async fn make(&self, call: interpreter::Call, cancel: &CancellationToken) -> (u64, Result<Answer, Failure>) {
@@ -120,11 +132,19 @@ impl Program {
     }
 }
 
-fn check_callable(tool: &str) -> Result<(), String> {
-    match CALLABLE.contains(&tool) || tool.starts_with("mcp__") {
-        true => Ok(()),
-        false => {
-            Err(format!("a program cannot call `{}`, only {} and mcp__*", one_line(tool, 80), CALLABLE.join(", ")))
-        }
+fn check(call: &interpreter::Call) -> Result<(), String> {
+    let tool = one_line(&call.method, 80);
+    if !CALLABLE.contains(&&*tool) && !tool.starts_with("mcp__") {
+        return Err(format!("a program cannot call `{tool}`, only {} and mcp__*", CALLABLE.join(", ")));
     }
+    match call.args.first() {
+        Some(Value::Object(_)) => Ok(()),
+        _ => Err(format!("tools.{tool} takes one object with its arguments, as in tools.read({{path: \"a\"}})")),
+    }
+}
+
+/// Models wrap code in a Markdown fence out of habit, and no program starts with one.
+fn unfenced(code: &str) -> &str {
+    let inside = code.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+    inside.map_or(code, |(_language, code)| code)
 }

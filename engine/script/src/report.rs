@@ -1,7 +1,7 @@
 //! What the model learns of a program: what it printed, how it ended, and what it cannot know from that.
 
-use mcode_agent::{Answer, Failure, Outcome, Output, ToolFailure, ToolKind};
-use mcode_host::text::{abridge, head, one_line, plain, tail};
+use mcode_agent::{Answer, Failure, Outcome, Output, ToolFailure};
+use mcode_host::text::{head, one_line, plain, tail};
 use mcode_model::Content;
 use serde_json::Value;
 
@@ -10,6 +10,16 @@ use crate::interpreter;
 const MAX_PRINTED_BYTES: usize = 30_000;
 const MAX_IMAGES: usize = 4;
 const MAX_LISTED_CALLS: usize = 20;
+const BODY: &str = "The code is the body of an async function: use `return` or console.log at its top level.";
+/// For each kind of error, the slips that models make.
+const HINTS: [(&str, &str); 3] = [
+    ("SyntaxError", "[Write plain JavaScript, without types or imports. A callback that awaits must be async.]"),
+    (
+        "ReferenceError",
+        "[Beside JavaScript's own, there are only tools.NAME, tools[\"mcp__a-b__c\"], inputs and console.]",
+    ),
+    ("TypeError", "[read gives a string, glob and grep an array, and bash {stdout, stderr, exitCode}.]"),
+];
 
 #[derive(Default)]
 pub(crate) struct Report {
@@ -17,9 +27,10 @@ pub(crate) struct Report {
     first: String,
     last: String,
     printed_bytes: usize,
+    pub calls: usize,
     images: Vec<Content>,
-    /// A line for each call that threw, since the program may have swallowed that.
-    failed: Vec<String>,
+    /// The title and the error of each call that threw, since the program may have swallowed that.
+    failed: Vec<(String, String)>,
     /// The title of each call that may have changed something.
     changed: Vec<String>,
     /// Why the turn cannot go on.
@@ -44,15 +55,18 @@ impl Report {
         let Answer { record, value } = answer.map_err(|failure| self.abort.get_or_insert(failure).message.clone())?;
         let (text, title) = (Content::text_of(&record.result.content), one_line(&record.title, 200));
         let has_run = value.is_some() || record.outcome == Outcome::Succeeded;
-        if has_run && !matches!(record.kind, ToolKind::Read | ToolKind::Search) {
+        if has_run && !record.kind.only_looks() {
             self.changed.push(title.clone());
         }
+        let is_only_images = text.is_empty() && !record.result.content.is_empty();
+        let text =
+            if is_only_images { "[An image, which you get with the program's result.]".to_owned() } else { text };
         self.images.extend(record.result.content.into_iter().filter(|part| part.as_text().is_none()));
         self.images.drain(..self.images.len().saturating_sub(MAX_IMAGES));
         if has_run {
             return Ok(Some(value.unwrap_or(text.into())));
         }
-        self.failed.push(format!("{title}: {}", one_line(&abridge(&text, 300), usize::MAX)));
+        self.failed.push((title, one_line(&text, 300)));
         Err(text)
     }
 
@@ -69,13 +83,23 @@ impl Report {
             bytes => format!("\n[{bytes} bytes are left out. Have the program print less.]\n"),
         };
         let mut parts = vec![format!("{}{gap}{}", self.first, last).trim_end().to_owned()];
-        parts.push(list("These calls failed", &self.failed));
+        let ending = outcome.as_ref().err().map(|failure| failure.explain(code)).unwrap_or_default();
+        let untold = self.failed.iter().filter(|(_, error)| !ending.contains(error.trim_end_matches('…')));
+        parts.push(list(
+            "These calls failed",
+            &untold.map(|(title, error)| format!("{title}: {error}")).collect::<Vec<_>>(),
+        ));
         if let Err(failure) = &outcome {
-            parts.push(format!("[The program failed: {}]", failure.explain(code)));
+            parts.push(format!("[The program failed: {ending}]"));
+            parts.extend(HINTS.iter().filter(|(kind, _)| failure.message.starts_with(kind)).map(|it| it.1.to_owned()));
             parts.push(list("These calls were made, and are not undone", &self.changed));
         }
         parts.retain(|part| !part.is_empty());
-        let text = if parts.is_empty() { "[It printed and returned nothing.]".to_owned() } else { parts.join("\n") };
+        let text = if parts.is_empty() {
+            format!("[It made {} calls, and printed nothing. {BODY}]", self.calls)
+        } else {
+            parts.join("\n")
+        };
         let content = std::iter::once(Content::Text(text)).chain(self.images).collect();
         Ok(Output { content, is_error: outcome.is_err(), ..Output::default() })
     }

@@ -75,9 +75,13 @@ impl Spending {
         if cost < max { Ok(()) } else { Err(Stop::Limit(Limit::Cost)) }
     }
 
+    fn has_steps_left(&self) -> bool {
+        self.options.max_steps.is_none_or(|max| self.steps < max)
+    }
+
     /// Returns the number of the step, from 1.
     fn take_step(&mut self) -> Result<u64, Stop> {
-        if self.options.max_steps.is_some_and(|max| self.steps >= max) {
+        if !self.has_steps_left() {
             return Err(Stop::Limit(Limit::Steps));
         }
         self.steps += 1;
@@ -118,6 +122,11 @@ impl Session {
     pub fn check_funds(&self, model: &Model) -> Result<(), Stop> {
         // What a subagent spends counts against its parent's limits, which must hold while the parent waits.
         self.with_ancestors().try_for_each(|session| session.spending.lock().check_funds(model))
+    }
+
+    /// Whether the turn's limit of steps allows another.
+    pub fn has_steps_left(&self) -> bool {
+        self.spending.lock().has_steps_left()
     }
 
     fn with_ancestors(&self) -> impl Iterator<Item = &Self> {

@@ -186,9 +186,9 @@ impl Bash {
     }
 }
 
-/// What a program gets of a command that has exited, or that runs on as a task.
+/// What a program gets of a command that has ended or timed out, or that runs on as a task.
 fn value_of(job: &Job, ending: Option<&Ending>, notes: &[String]) -> Result<Value, String> {
-    if ending.is_some_and(|ending| !matches!(ending, Ending::Exited(_))) {
+    if ending.is_some_and(|ending| matches!(ending, Ending::Stopped | Ending::Lost(_))) {
         return Err("The command did not finish.".to_owned());
     }
     let (stdout, stderr) = job.stdout.lock().whole().zip(job.stderr.lock().whole()).ok_or_else(|| {

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use crate::events::{Event, Item, Text, ToolCall};
+use crate::events::{Event, Item, OutputPart, Text, ToolCall};
 
 const MAX_LINE_CHARS: usize = 160;
 
@@ -36,6 +36,13 @@ impl Progress {
             Event::CompactionCompleted => warn("mcode exec: the context was compacted"),
             Event::CompactionFailed { reason } => warn(&format!("mcode exec: compaction failed: {reason}")),
             Event::Notice { message, .. } => warn(&format!("mcode exec: {message}")),
+            // Nothing else would tell that the run went unadvised.
+            Event::ItemCompleted { item: Item::ToolCall { tool_call, .. } }
+                if tool_call.name == "advisor" && tool_call.status == ToolCall::FAILED =>
+            {
+                let said = tool_call.output.iter().flat_map(|output| &output.content);
+                said.for_each(|OutputPart::Text { text }| warn(&format!("mcode exec: {}", one_line(text))));
+            }
             _ if !self.verbose => {}
             Event::ItemCompleted { item: Item::AgentMessage(Text { content: Some(text), .. }) } => {
                 self.said = text.into()

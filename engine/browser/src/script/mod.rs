@@ -64,7 +64,14 @@ pub async fn run(tab: &Tab, code: &str, limit: Duration) -> Report {
 
 async fn execute(page: &Page<'_>, code: &str, limit: Duration, trace: &mut Trace) -> Outcome {
     let (api, given) = (include_str!("../../js/script.js"), serde_json::Value::Null);
-    let setup = Setup { api, given, memory_bytes: 64 << 20, message_bytes: 1 << 20, computing: Duration::MAX };
+    let setup = Setup {
+        api,
+        given,
+        memory_bytes: 64 << 20,
+        message_bytes: 1 << 20,
+        computing: Duration::MAX,
+        outlasts_calls: false,
+    };
     let mut script = mcode_script::start(code, setup)?;
     match timeout(limit, serve(page, &mut script, trace)).await {
         Ok(served) => served.and(script.end().await),

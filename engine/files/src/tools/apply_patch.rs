@@ -48,7 +48,7 @@ impl Tool for ApplyPatch {
             [only] => format!("Edit {}", self.0.locate(&only.path).name),
             _ => format!("Edit {} files", files.len()),
         };
-        let mut plan = Plan::new(&self.0);
+        let mut plan = Plan::new(&self.0, &call);
         let drafting = self.draft(&mut plan, files).await;
         let drafting = drafting.map_err(|reason| format!("No part of the patch was applied. {reason}"));
         Ok(plan.into_action(title, drafting, &call))

@@ -139,7 +139,11 @@ impl Search {
                 Mode::Content => {
                     let scanned = scanner.scan(file, cancel, |line| {
                         let text = String::from_utf8_lossy(line.bytes);
-                        values.push(path.len() + text.len(), json!({"path": path, "line": line.number, "text": text}))
+                        let mut item = json!({"path": path, "line": line.number, "text": text});
+                        if self.context > 0 {
+                            item["isMatch"] = line.is_match.into();
+                        }
+                        values.push(path.len() + text.len(), item)
                     });
                     found.unreadable += usize::from(scanned.is_err());
                 }

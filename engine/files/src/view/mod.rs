@@ -18,7 +18,7 @@ use mcode_session::blocking;
 use crate::media::{self, MAX_IMAGE_BYTES};
 use crate::paths::Target;
 use crate::snapshot::{Holder, Snapshot};
-use crate::workspace::{Interruptible, Workspace, cancellable};
+use crate::workspace::{Interruptible, Reader, Workspace, cancellable};
 
 /// Enough of a file's start to tell an image or a PDF by.
 const MAGIC_BYTES: u64 = 16;
@@ -73,7 +73,7 @@ pub async fn exact_text(workspace: &Workspace, target: &Target, window: &Window)
     let Snapshot { bytes, version } = Snapshot::take(workspace, &target.path).await.map_err(explain)?;
     let (bytes, hash) = bytes.zip(version.hash).ok_or_else(|| explain(ErrorKind::NotFound.into()))?;
     let charset = Charset::of(&bytes).ok_or_else(|| explain(io::Error::other(BINARY)))?;
-    workspace.mark_seen(&resolve(&target.path), hash);
+    workspace.mark_seen(&resolve(&target.path), hash, Reader::Program);
     let skipped = window.offset.unwrap_or(1).saturating_sub(1) as usize;
     let count = window.limit.filter(|&limit| limit > 0).map_or(usize::MAX, |limit| limit as usize);
     Ok(Some(charset.decode(&bytes).split_inclusive('\n').skip(skipped).take(count).collect()))
@@ -133,7 +133,7 @@ async fn show_text(workspace: &Workspace, path: &Path, window: Window) -> io::Re
     };
     let (bytes, hash) = bytes.zip(version.hash).ok_or(ErrorKind::NotFound)?;
     let page = cancellable(move |cancel| decode_page(Cursor::new(bytes), &window, lines::Style::FILE, cancel)).await?;
-    workspace.mark_seen(&resolve(path), hash);
+    workspace.mark_seen(&resolve(path), hash, Reader::Model);
     Ok(match version.holder {
         Holder::Disk | Holder::Editor => page,
         Holder::UnsavedBuffer => format!("[The editor's unsaved text. Commands see the older file on disk.]\n{page}"),

@@ -77,6 +77,13 @@ fn config(paths: &Paths, overview: &Overview) -> Vec<Check> {
         Ok(model) => Check::new("Default model", Health::Ok, model.reference()),
         Err(error) => Check::new("Default model", Health::Failed, error),
     });
+    let advisor = &overview.config.default_advisor;
+    checks.extend(advisor.model.as_deref().filter(|_| advisor.enabled).map(|name| {
+        match mcode_providers::resolve(&overview.config, paths, Some(name), advisor.thinking.effort.as_deref()) {
+            Ok(model) => Check::new("Default advisor", Health::Ok, model.reference()),
+            Err(error) => Check::new("Default advisor", Health::Failed, error),
+        }
+    }));
     checks
 }
 

@@ -74,7 +74,7 @@ fn its_failure_or_silence_does_not_end_the_turn() {
     let scenario = Scenario::new().config("advisor: {timeoutMs: 2000}");
     let scenario =
         scenario.model([consult("a"), http_error(400, "no such luck"), consult("b"), silence(), say("Done.")]);
-    assert_eq!(scenario.exec(["--advisor", M2, "go"]).success(), "Done.\n");
+    assert_eq!(scenario.exec(["--advisor", M2, "go"]).stderr_has("no such luck").success(), "Done.\n");
     let results = scenario.results();
     assert!(results[0].contains("no such luck") && results[1].contains("advisor.timeoutMs"), "{results:?}");
 }
@@ -102,11 +102,28 @@ fn proactively_it_reviews_at_intervals_and_once_before_the_end() {
     assert_eq!(lines.last().unwrap()["result"]["output"], "Now it is done.");
     assert_eq!(models(&scenario), ["m1", "m1", "m1", "m2", "m1", "m2", "m1"]);
     let last = scenario.last_request();
-    assert!(last.user_text().contains("never ran the tests") && !last.mentions("ON TRACK") && !is_offered(&scenario));
+    assert!(
+        last.user_text().contains("never ran the tests.\n</advice>\nThen give your whole final answer")
+            && !last.mentions("ON TRACK")
+            && !is_offered(&scenario)
+    );
     let calls = lines.iter().filter(|line| line["type"] == "item.completed").map(|line| &line["item"]["toolCall"]);
     let advice: Vec<_> =
         calls.filter(|it| it["name"] == "advisor").map(|it| &it["output"]["content"][0]["text"]).collect();
     assert_eq!(advice, ["**ON TRACK**", "You never ran the tests."]);
+}
+
+#[test]
+fn a_run_that_ends_on_its_last_step_is_not_reviewed() {
+    let scenario = Scenario::new().config(PROACTIVE).file("a.txt", "a").model([read("a.txt"), say("Done.")]);
+    assert_eq!(scenario.exec(["--advisor", M2, "--max-steps", "2", "go"]).success(), "Done.\n");
+    assert_eq!(models(&scenario), ["m1", "m1"]);
+}
+
+#[test]
+fn doctor_finds_a_default_advisor_that_does_not_exist() {
+    let report = Scenario::new().config("defaultAdvisor: {model: 'custom_provider:nowhere/m'}").run(["doctor"]).stdout;
+    assert!(report.lines().any(|line| line.contains("Default advisor") && line.contains("nowhere")), "{report}");
 }
 
 #[test]

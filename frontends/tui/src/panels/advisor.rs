@@ -11,8 +11,8 @@ pub async fn command(ui: Ui, words: String) -> Outcome {
     ui.session().await;
     match words.split_once(' ').unwrap_or((&words, "")) {
         ("" | "model", filter) => choose(&ui, filter).await,
-        ("default", "") => {
-            make_default(&ui);
+        (word @ ("default" | "status"), "") => {
+            pass_on(&ui, word);
             Ok(())
         }
         ("on", "") if set(&ui, "on").await.is_ok() => Ok(()),
@@ -30,7 +30,7 @@ async fn choose(ui: &Ui, filter: &str) -> Outcome {
     let list = ui.open(List::new("Advisor", items).enter("use here").key("ctrl+s", "here and in new sessions"));
     match list.next().await {
         Some(Picked::Item(id)) => set(ui, &id).await,
-        Some(Picked::Key(_, Some(id))) => options::set(ui, ID, &id).await.map(|()| make_default(ui)),
+        Some(Picked::Key(_, Some(id))) => options::set(ui, ID, &id).await.map(|()| pass_on(ui, "default")),
         _ => Ok(()),
     }
 }
@@ -49,6 +49,6 @@ fn current(ui: &Ui) -> Option<String> {
 }
 
 /// The engine has a command of the same name, and the config is its to write.
-fn make_default(ui: &Ui) {
-    ui.with(|app| app.send(vec!["/advisor default".to_owned().into()]));
+fn pass_on(ui: &Ui, word: &str) {
+    ui.with(|app| app.send(vec![format!("/advisor {word}").into()]));
 }

@@ -138,15 +138,18 @@ impl Tool {
         rows
     }
 
-    /// Folded, the latest calls that did more than look. The heading counts them all.
+    /// Folded, the first failures and the latest calls that did more than look. The heading counts them all.
     fn inner_rows(&self, look: Look) -> Vec<Row> {
         let has_looked = |tool: &Self| tool.status == ToolCallStatus::Completed && tool.only_looks();
         let shown: Vec<_> = self.inner.iter().filter(|tool| look.details || !has_looked(tool)).collect();
-        let hidden = if look.details { 0 } else { shown.len().saturating_sub(INNER_CALLS) };
-        let earlier =
-            (hidden > 0).then(|| text::row(format!("… {}", format::plural(hidden, "earlier call")), style::FAINT));
+        let (earlier, latest) = shown.split_at(if look.details { 0 } else { shown.len().saturating_sub(INNER_CALLS) });
+        let failures: Vec<_> =
+            earlier.iter().filter(|tool| tool.status == ToolCallStatus::Failed).take(INNER_CALLS).collect();
+        let hidden = earlier.len() - failures.len();
+        let gap = (hidden > 0).then(|| text::row(format!("… {}", format::plural(hidden, "more call")), style::FAINT));
         let look = Look { width: look.width.saturating_sub(2), ..look };
-        let rows = earlier.into_iter().chain(shown[hidden..].iter().flat_map(|tool| tool.rows(look)));
+        let rows = failures.into_iter().flat_map(|tool| tool.rows(look)).chain(gap);
+        let rows = rows.chain(latest.iter().flat_map(|tool| tool.rows(look)));
         rows.map(|row| text::prefixed("  ".into(), row)).collect()
     }
 

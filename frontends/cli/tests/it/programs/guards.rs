@@ -5,10 +5,11 @@ use serde_json::json;
 
 use super::{outcome, program, with_programs};
 
-const WRITE: &str = "return await tools.write({path: 'a', content: 'x'}).catch(() => 'refused')";
+const WRITE: &str = "for (const path of 'abc') await tools.write({path, content: 'x'}).catch(() => {})";
+const REFUSED: &str = "[The program failed: a call was refused.";
 
 #[test]
-fn each_call_is_asked_for_and_a_refusal_fails_only_that_call() {
+fn each_call_is_asked_for_and_a_refusal_ends_the_program() {
     for version in [Version::V1, Version::V2] {
         let scenario = with_programs().config("permissionMode: default").model([program(WRITE), say("Done.")]);
         let mut acp = scenario.acp(version);
@@ -17,28 +18,40 @@ fn each_call_is_asked_for_and_a_refusal_fails_only_that_call() {
         assert_eq!(acp.prompt(&session, "go").text(), "Done.");
         let asked = acp.permission_requests();
         assert!(asked.len() == 1 && asked[0].to_string().contains("Write a"), "{asked:?}");
-        assert!(
-            !scenario.exists("a") && scenario.results()[0].starts_with("refused\n[These calls failed:]\n- Write a")
-        );
+        assert!(!scenario.exists("a") && scenario.results()[0].starts_with(REFUSED));
     }
 }
 
 #[test]
 fn rules_plan_mode_and_a_subagents_type_bind_it() {
     let scenario = with_programs().file("secret", "key");
-    let look = "return [await tools.grep({pattern: 'key'}), await tools.read({path: 'secret'}).catch(() => 'refused')]";
+    let look = "console.log(await tools.grep({pattern: 'key'})); return tools.read({path: 'secret'})";
     scenario.server().push([program(look), say("Done.")]);
     scenario.exec(["--permission", "full", "--deny", "read(./secret)", "go"]).success();
-    assert!(scenario.last_request().last_result().starts_with("[[],\"refused\"]"));
+    assert!(scenario.last_request().last_result().starts_with(&format!("[]\n{REFUSED}")));
 
     scenario.server().push([program(WRITE), say("Done.")]);
     scenario.exec(["--plan", "go"]).success();
-    assert!(scenario.last_request().last_result().starts_with("refused"));
+    assert!(scenario.last_request().last_result().starts_with(REFUSED));
 
     let task = call("task", json!({"agent_name": "verifier", "description": "check", "prompt": "check"}));
     scenario.server().push([task, program(WRITE), say("Checked."), say("Done.")]);
     scenario.exec(["--permission", "full", "go"]).success();
     assert!(scenario.request(6).last_result().contains("may not use `write`") && !scenario.exists("a"));
+}
+
+#[test]
+fn what_a_program_has_read_neither_the_model_nor_the_next_program_may_overwrite() {
+    let steps = [
+        program("await tools.read({path: 'a'})"),
+        write("a", "blind"),
+        program("await tools.write({path: 'a', content: ''})"),
+        say("Done."),
+    ];
+    let scenario = with_programs().file("a", "precious").model(steps);
+    scenario.exec(["go"]).success();
+    assert!(scenario.results()[1..].iter().all(|result| result.contains("have not read it")));
+    assert_eq!(scenario.read("a"), "precious");
 }
 
 #[test]

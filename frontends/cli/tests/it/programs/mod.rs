@@ -57,10 +57,7 @@ fn inputs_arrive_as_they_are() {
     let arguments = json!({"code": "await tools.write({path: 'a', content: inputs.text})", "inputs": {"text": text}});
     let scenario = with_programs().model([call("run_code", arguments), say("Done.")]);
     scenario.exec(["go"]).success();
-    assert_eq!(
-        (scenario.read("a"), scenario.results()),
-        (text.into(), vec!["[It printed and returned nothing.]".into()])
-    );
+    assert_eq!(scenario.read("a"), text);
 }
 
 #[test]
@@ -77,9 +74,35 @@ fn changes_run_in_the_programs_order_even_if_it_never_waits() {
 fn a_failure_tells_its_line_and_what_was_done() {
     let code = "await tools.write({path: 'a', content: 'x'}); console.log('half');\nawait tools.read({path: 'gone'})";
     let result = outcome(&with_programs(), code);
-    assert!(result.starts_with("half\n[These calls failed:]\n- Read gone: "), "{result}");
+    assert!(result.starts_with("half\n[The program failed: Error: "), "{result}");
     let end = "\nAt line 2: await tools.read({path: 'gone'})]\n[These calls were made, and are not undone:]\n- Write a";
     assert!(result.ends_with(end), "{result}");
+}
+
+#[test]
+fn the_slips_that_models_make_are_forgiven_or_explained() {
+    let scenario = with_programs().file("a", "alpha");
+    for (code, wanted) in [
+        ("```js\nreturn 1 + 1\n```", "2"),
+        (
+            "async function main() { for (const n of [1, 2]) console.log(await (async () => tools.read({path: 'a'}))()) } main()",
+            "alpha\nalpha",
+        ),
+        (
+            "['a'].forEach(async (path) => { await tools.read({path}); null.x })",
+            "TypeError: cannot read property 'x' of null",
+        ),
+        ("return {out: tools.bash({command: 'true'}).stdout}", "`await` is missing before tools.bash"),
+        ("console.log([tools.read({path: 'a'})])", "`await` is missing before tools.read"),
+        ("for (const path of tools.glob({pattern: '*'})) {}", "`await` is missing before tools.glob"),
+        ("async () => tools.read({path: 'a'})", "It made 0 calls, and printed nothing. The code is the body"),
+        ("require('fs')", "there are only tools.NAME"),
+        ("const n: number = 1", "Write plain JavaScript"),
+        ("await tools.read('a')", "takes one object"),
+    ] {
+        let result = outcome(&scenario, code);
+        assert!(result.contains(wanted), "{code}: {result}");
+    }
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn a_file_that_is_read_and_written_back_changes_only_where_it_was_changed() {
         [long.as_bytes(), b"\xef\xbb\xbfa\r\nold\r\n", b"a\r\nb\nold\n\n", &utf16, b"caf\xe9 d\xe9j\xe0 old\n"];
     let scenario = files.iter().enumerate().fold(with_programs(), |it, (n, bytes)| it.file(n.to_string(), bytes));
     let code = "for (const path of '01234') await tools.write({path, content: (await tools.read({path})).replace('old', 'olt')})";
-    assert_eq!(outcome(&scenario, code), "[It printed and returned nothing.]");
+    assert!(outcome(&scenario, code).starts_with("[It made 10 calls"));
     for (n, before) in files.iter().enumerate() {
         let mut wanted = before.to_vec();
         wanted[before.iter().rposition(|byte| *byte == b'd').unwrap()] = b't';
@@ -32,6 +32,7 @@ fn searches_give_every_result() {
     let grep = |more: &str| value(&scenario, &format!("await tools.grep({{pattern: 'yes', {more}}})"));
     let first = json!([{"path": "a.txt", "line": 2, "text": "yes 1"}, {"path": "sub/b.txt", "line": 1, "text": "yes"}]);
     assert_eq!(grep("limit: 2"), first);
+    assert_eq!(grep("context: 1, limit: 1"), json!([{"path": "a.txt", "line": 1, "text": "no", "isMatch": false}]));
     assert_eq!(grep("offset: 1, limit: 1"), json!([first[1]]));
     assert_eq!(grep("output_mode: 'files_with_matches'"), json!(["a.txt", "sub/b.txt"]));
     assert_eq!(
@@ -48,6 +49,11 @@ fn a_command_gives_its_streams_and_its_code() {
     let failed = value(&scenario, r"await tools.bash({command: 'printf \'a\\0b\\r\\n\'; echo no >&2; exit 3'})");
     assert_eq!(failed, json!({"stdout": "a\0b\r\n", "stderr": "no\n", "exitCode": 3, "note": "[exit code 3]"}));
     assert_eq!(value(&scenario, "(await tools.bash({command: 'seq 200000'})).stdout.split('\\n').length"), 200_001);
+    let hung = value(&scenario, "await tools.bash({command: 'sleep 600', timeout_ms: 1})");
+    assert_eq!(
+        hung,
+        json!({"stdout": "", "stderr": "", "exitCode": null, "note": "[timed out after 1 ms and stopped]"})
+    );
 }
 
 #[test]
@@ -58,9 +64,7 @@ fn what_cannot_be_given_whole_throws() {
         ("read({path: 'binary'})", "binary file"),
         ("bash({command: 'head -c 17000000 /dev/zero | tr \"\\\\0\" x | tee huge'})", "wrote more than 8 MiB"),
         ("read({path: 'huge'})", "larger than 16 MiB"),
-        ("bash({command: 'sleep 60', timeout_ms: 1})", "timed out"),
         ("todowrite({todos: []})", "a program cannot call `todowrite`"),
-        ("read('many')", "not one whole JSON object"),
     ] {
         let result = outcome(&scenario, &format!("await tools.{call}"));
         assert!(result.split_once("[The program failed").is_some_and(|(_, end)| end.contains(cause)), "{result}");

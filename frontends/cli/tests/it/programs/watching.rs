@@ -33,6 +33,9 @@ fn exec_and_editors_are_told_each_calls_parent() {
     let named: Vec<_> = calls.iter().map(|it| json!([it["name"], it["parentToolCallId"]])).collect();
     assert_eq!(named, [json!(["read", parent]), json!(["edit", parent]), json!(["run_code", null])]);
 
+    let export = scenario.run(["session", "export", lines[1]["sessionId"].as_str().unwrap()]).stdout;
+    assert!(export.contains(&format!("```js\n{EDIT}\n```\n\n- ↳ `Read a`")), "{export}");
+
     for version in [Version::V1, Version::V2] {
         let updates = scenario.acp(version).replay(lines[1]["sessionId"].as_str().unwrap());
         assert_eq!(updates.iter().filter(|update| update["_meta"]["mcode"]["parent"] == *parent).count(), 2);
@@ -56,7 +59,10 @@ fn an_interruption_ends_its_command_and_starts_no_other() {
 
 #[test]
 fn after_a_crash_none_of_its_calls_runs_again_or_stays_open() {
-    let scenario = with_programs().config("permissionMode: bypassPermissions").model([program(ENDLESS), say("Again.")]);
+    let scenario = with_programs()
+        .config("permissionMode: bypassPermissions")
+        .model([program(&format!("{EDIT};{ENDLESS}")), say("Again.")])
+        .file("a", "旧");
     let mut acp = scenario.acp(Version::V2);
     let session = acp.new_session();
     let _pending = acp.start_prompt(&session, "go");
@@ -65,9 +71,10 @@ fn after_a_crash_none_of_its_calls_runs_again_or_stays_open() {
     acp.close();
 
     let mut acp = scenario.acp(Version::V2);
-    assert_eq!(endings(acp.replay(&session)), ["cancelled"; 2]);
+    assert_eq!(endings(acp.replay(&session)), ["cancelled", "completed", "completed", "cancelled"]);
     assert_eq!(acp.prompt(&session, "again").text(), "Again.");
     assert!(scenario.last_request().last_result().contains("may have taken effect") && !scenario.exists("later"));
+    assert!(scenario.last_request().mentions("had finished 1 changes or commands. The last was: Edit a"));
 }
 
 #[test]
