@@ -51,7 +51,8 @@ fn progress(chat: &Chat, keymap: &Keymap, width: usize) -> Vec<Row> {
     };
     let elapsed = since.elapsed();
     let spinner = SPINNER[(elapsed.as_millis() / TICK.as_millis()) as usize % SPINNER.len()];
-    let facts = format!(" · {} · {} interrupts", format::duration(elapsed), keymap.label(Action::Interrupt));
+    let speed = chat.speed.label(Instant::now()).map(|speed| format!(" · {speed}")).unwrap_or_default();
+    let facts = format!(" · {}{speed} · {} interrupts", format::duration(elapsed), keymap.label(Action::Interrupt));
     let mut rows = vec![Row::from(vec![span(spinner, style::ACCENT), doing, span(facts, style::DIM)])];
     if let Some(retry) = retry {
         rows.extend(text::hanging("  ".into(), &text::rows(&retry.reason, style::DIM), width).into_iter().take(2));

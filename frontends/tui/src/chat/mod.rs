@@ -1,6 +1,7 @@
 //! One session, as the engine's updates have described it.
 
 mod settings;
+mod speed;
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use mcode_protocol::v2::{
 
 use self::settings::Setting;
 pub use self::settings::mode;
+use self::speed::Speed;
 use crate::composer::plain_text;
 use crate::format;
 use crate::transcript::{Transcript, Voice};
@@ -67,6 +69,7 @@ pub struct Chat {
     pub shell: Option<Instant>,
     pub compacting: bool,
     pub stopping: bool,
+    pub speed: Speed,
     turn: Option<Instant>,
     waiting: bool,
 }
@@ -111,6 +114,7 @@ impl Chat {
     }
 
     pub fn apply(&mut self, update: SessionUpdate) {
+        self.speed.observe(&update, Instant::now());
         let text = |content: Option<Vec<ContentBlock>>| plain_text(&content.unwrap_or_default());
         let transcript = &mut self.transcript;
         match update {

@@ -75,3 +75,13 @@ fn an_unwatched_turn_ends_with_a_notification() {
     assert_eq!(tui.raw().matches("\x1b]9;").count(), 1);
     assert!(tui.raw().contains("\x1b]9;mcode: Unseen.\x07"));
 }
+
+#[test]
+fn the_speed_shows_while_text_streams_and_not_while_a_tool_runs() {
+    let streaming = (0..100).fold(say("Counting"), |step, number| step.say(format!(" {number}")));
+    let step = streaming.and(mcode_conformance::bash("sleep 600")).pace(std::time::Duration::from_millis(20));
+    let scenario = Scenario::new().config("permissionMode: bypassPermissions").model([step]);
+    let tui = Tui::start(&scenario, &[]);
+    tui.send("go").wait_for(" tok/s · Esc interrupts").wait_for("Running");
+    assert!(!tui.screen().contains("tok/s"));
+}
