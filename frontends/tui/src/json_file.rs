@@ -19,5 +19,14 @@ pub fn read<T: DeserializeOwned>(file: &Path) -> io::Result<Option<T>> {
         _ => fs::read(file)?,
     };
     let (json, ..) = encoding_rs::UTF_8.decode(&bytes);
-    if json.trim().is_empty() { Ok(None) } else { Ok(Some(serde_json::from_str(&json)?)) }
+    if json.trim().is_empty() {
+        return Ok(None);
+    }
+    serde_json::from_str(&json).map(Some).map_err(|error| {
+        let line = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        match line.get(error.column().saturating_sub(1)..).is_some_and(|rest| rest.starts_with('/')) {
+            true => io::Error::other(format!("line {} has a comment, which JSON does not allow", error.line())),
+            false => error.into(),
+        }
+    })
 }
