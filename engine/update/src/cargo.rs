@@ -6,6 +6,8 @@ use std::process::Command;
 use serde_json::Value;
 use url::Url;
 
+use crate::Report;
+
 pub(crate) struct Install {
     root: PathBuf,
     /// The arguments that name where it came from.
@@ -33,10 +35,13 @@ impl Install {
         Some(Self { root: root.into(), source })
     }
 
-    pub(crate) fn repeat(&self, only_check: bool) -> Result<String, String> {
+    pub(crate) fn repeat(&self, only_check: bool) -> Result<Report, String> {
         let line = format!("cargo install --locked {}", self.source.join(" "));
         if only_check {
-            return Ok(format!("Cargo installed this binary. `mcode update` runs: {line}"));
+            return Ok(Report {
+                text: format!("Cargo installed this binary. `mcode update` runs: {line}"),
+                is_due: true,
+            });
         }
         match Command::new("cargo")
             .args(["install", "--locked"])
@@ -45,7 +50,7 @@ impl Install {
             .arg(&self.root)
             .status()
         {
-            Ok(status) if status.success() => Ok("mcode is up to date.".to_owned()),
+            Ok(status) if status.success() => Ok(Report { text: "mcode is up to date.".to_owned(), is_due: false }),
             Ok(status) => Err(format!("`{line}` failed ({status}); the installed binary is unchanged")),
             Err(cause) => Err(format!("cannot run cargo, which installed this binary: {cause}")),
         }

@@ -8,8 +8,15 @@ mod release;
 /// Set when a release is built.
 const RELEASES: Option<&str> = option_env!("MCODE_RELEASES_URL");
 
-/// Returns what happened, or the cause of a failure and the next step, for the user.
-pub async fn update(from: Option<String>, only_check: bool) -> Result<String, String> {
+pub struct Report {
+    /// What was found or done, for the user.
+    pub text: String,
+    /// Whether a check has left something to install.
+    pub is_due: bool,
+}
+
+/// A failure is its cause and the next step.
+pub async fn update(from: Option<String>, only_check: bool) -> Result<Report, String> {
     let binary = std::env::current_exe().and_then(std::fs::canonicalize);
     let binary = binary.map_err(|cause| format!("cannot find this binary: {cause}"))?;
     match (from.as_deref(), cargo::Install::of(&binary), RELEASES) {

@@ -11,12 +11,14 @@ use reqwest::redirect::Policy;
 use semver::Version;
 use url::Url;
 
+use crate::Report;
+
 const MAX_LIST_BYTES: usize = 1 << 20;
 const MAX_ARCHIVE_BYTES: usize = 256 << 20;
 const MAX_REDIRECTS: usize = 10;
 const SILENCE: Duration = Duration::from_secs(60);
 
-pub(crate) async fn install_latest(folder: &str, binary: &Path, only_check: bool) -> Result<String, String> {
+pub(crate) async fn install_latest(folder: &str, binary: &Path, only_check: bool) -> Result<Report, String> {
     // The checksums come the same way as the archive, so that way must be one that nobody can alter.
     let folder = Url::parse(&format!("{}/", folder.trim_end_matches('/'))).ok().filter(is_protected);
     let folder = folder.ok_or("a release folder needs an https address")?;
@@ -31,16 +33,17 @@ pub(crate) async fn install_latest(folder: &str, binary: &Path, only_check: bool
     let (latest, name, checksum) = listed.max().ok_or_else(|| format!("{folder} has no release for {ARCH} {OS}"))?;
     let current = env!("CARGO_PKG_VERSION");
     if Version::parse(current).is_ok_and(|current| latest <= current) {
-        return Ok(format!("mcode {current} is up to date."));
+        return Ok(Report { text: format!("mcode {current} is up to date."), is_due: false });
     } else if only_check {
-        return Ok(format!("mcode {latest} is out, and this is {current}. `mcode update` installs it."));
+        let text = format!("mcode {latest} is out, and this is {current}. `mcode update` installs it.");
+        return Ok(Report { text, is_due: true });
     }
     let archive = download(&folder, name, MAX_ARCHIVE_BYTES).await?;
     if !mcode_host::content_hash(&archive).eq_ignore_ascii_case(checksum) {
         return Err(format!("{name} does not match its checksum, so nothing was changed; try again later"));
     }
     replace(binary, &archive, &latest).map_err(|cause| format!("{} is unchanged: {cause}", binary.display()))?;
-    Ok(format!("Updated mcode from {current} to {latest}."))
+    Ok(Report { text: format!("Updated mcode from {current} to {latest}."), is_due: false })
 }
 
 async fn download(folder: &Url, name: &str, limit: usize) -> Result<Vec<u8>, String> {

@@ -73,6 +73,8 @@ commands! {
     "logout" "" "Forget a provider's saved key and sign-in" => provider::logout;
     "feedback" "[what went wrong]" "Write a redacted report for you to send" => feedback::write;
     "doctor" "" "Check the config, providers, sandbox and terminal" => doctor::doctor;
+    "update" "[--from URL]" "Look for a newer mcode, and install it if you agree" => update::update;
+    "changelog" "" "Show what each version changed" => update::changelog;
 
     "settings config" "" "Change the theme, screen, notifications and defaults" => settings::browse;
     "theme" "[name][/dark | /light]" "Choose the colours" => theme::choose;
@@ -87,11 +89,9 @@ commands! {
 /// What to do in place of a command that MiniMax Code has and mcode lacks. It has to fit the rule under the composer.
 pub fn instead_of(name: &str) -> Option<&'static str> {
     Some(match name.to_ascii_lowercase().as_str() {
-        "changelog" => "See CHANGELOG.md, which comes with mcode",
         "checkin" | "connector" => "That needs MiniMax's own service",
         "computer-use" => "There is no computer use; there is a browser tool",
         "suggestions" => "mcode suggests no messages",
-        "update" => "Run `mcode update` in a shell",
         _ => return None,
     })
 }

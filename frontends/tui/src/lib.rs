@@ -42,6 +42,7 @@ pub use self::app::Opening;
 pub use self::format::plural;
 pub use self::highlight::grammar_notices;
 pub use self::panels::doctor::check_terminal;
+use self::panels::update::CheckUpdate;
 use self::terminal::Terminal;
 use self::ui::{Failure, Outcome, Ui};
 
@@ -68,6 +69,8 @@ pub struct Options {
     pub history_file: PathBuf,
     /// What was left in the composer in this workspace.
     pub draft_file: PathBuf,
+    /// Nothing once this binary has been replaced.
+    pub check_update: Option<CheckUpdate>,
 }
 
 /// Runs until the user leaves. It needs a runtime that is on the calling thread.

@@ -31,9 +31,8 @@ pub(super) async fn run(command: Command) -> Outcome {
     let mut text = Vec::new();
     match command {
         Command::Update { check, from } => {
-            return say(mcode_update::update(from, check)
-                .await
-                .map_err(|cause| Error::new(ErrorKind::Provider, cause))?);
+            let report = mcode_update::update(from, check).await;
+            return say(report.map_err(|cause| Error::new(ErrorKind::Provider, cause))?.text);
         }
         Command::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "mcode", &mut text),
         Command::Man => {

@@ -133,6 +133,9 @@ async fn start(place: Place, launch: Launch, opening: Opening, open: OpenMeta, p
         themes_folder: paths.data.join("tui").join("themes"),
         history_file: state.join("history.jsonl"),
         draft_file: state.join(format!("draft-{}.json", Paths::name_for(&cwd))),
+        check_update: Some(|from| {
+            Box::pin(async { mcode_update::update(from, true).await.map(|it| (it.text, it.is_due)) })
+        }),
         cwd,
     })
     .await?;

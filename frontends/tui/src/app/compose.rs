@@ -199,11 +199,15 @@ impl App {
         });
     }
 
-    /// Lends the terminal to the user's editor before the next key is read.
     pub fn edit(&mut self, text: String) -> oneshot::Receiver<Outcome<String>> {
-        let (answer, edited) = oneshot::channel();
-        self.handover = Some(Box::new(move || _ = answer.send(run_editor(&text))));
-        edited
+        self.hand_over(move || run_editor(&text))
+    }
+
+    /// Lends the terminal to `work` before the next key is read.
+    pub fn hand_over<T: 'static>(&mut self, work: impl FnOnce() -> T + 'static) -> oneshot::Receiver<T> {
+        let (answer, result) = oneshot::channel();
+        self.handover = Some(Box::new(move || _ = answer.send(work())));
+        result
     }
 }
 

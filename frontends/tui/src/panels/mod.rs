@@ -29,3 +29,4 @@ pub mod status;
 pub mod subagents;
 pub mod tasks;
 pub mod theme;
+pub mod update;

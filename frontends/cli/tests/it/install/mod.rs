@@ -77,6 +77,38 @@ fn a_release_replaces_the_binary_only_if_it_is_newer_whole_and_runs() {
 }
 
 #[test]
+fn the_interface_shows_what_it_found_and_updates_only_when_the_user_agrees() {
+    if !have_program("sha256sum") {
+        return;
+    }
+    let scenario = installed();
+    let update = format!("/update --from {}", serve(scenario.path("releases")));
+    let version = || shell(&scenario, "root/bin/mcode --version").success().trim().to_owned();
+    let tui = crate::tui::Tui::launch(&scenario, scenario.path("root/bin/mcode").to_str().unwrap(), &[], 140, 40);
+    tui.wait_for("m1").send("/update").wait_for("built from a checkout");
+    publish(&scenario, "0.0.1", "0.0.1");
+    tui.send(&update).wait_for("is up to date");
+    publish(&scenario, "9.0.0", "cannot execute");
+    tui.send(&update).wait_for("9.0.0 is out").press("enter");
+    tui.wait_until("the failure", |screen| screen.matches("does not run").count() == 2);
+    publish(&scenario, "10.0.0", "10.0.0");
+    tui.send(&update).wait_for("10.0.0 is out").press("esc").wait_until_gone("Update mcode?");
+    assert_eq!(version(), env!("CARGO_PKG_VERSION"));
+
+    tui.send(&update).wait_for("10.0.0 is out").press("enter").wait_for("to 10.0.0. Start it again");
+    assert_eq!(version(), "10.0.0");
+    tui.send(&update).wait_for("has been updated");
+}
+
+#[test]
+fn the_changelog_is_in_the_binary() {
+    let changelog = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../CHANGELOG.md")).unwrap();
+    let latest = changelog.lines().find_map(|line| line.strip_prefix("## ")).unwrap();
+    let scenario = Scenario::new();
+    crate::tui::Tui::start(&scenario, &[]).send("/changelog").wait_for(latest).press("esc").wait_until_gone(latest);
+}
+
+#[test]
 fn what_cargo_installed_is_updated_by_cargo_from_the_same_source() {
     let scenario = installed();
     scenario.write("tools/cargo", "#!/bin/sh\necho \"$@\"\n");

@@ -18,7 +18,6 @@ fn help_lists_both_kinds_of_command_and_the_keys() {
 fn a_command_that_only_minimax_code_has_gets_advice_and_is_no_prompt() {
     let scenario = Scenario::new();
     let tui = Tui::start(&scenario, &[]);
-    tui.send("/update").wait_for("Run `mcode update` in a shell").press("ctrl+u");
     tui.send("/checkin").wait_for("That needs MiniMax").press("ctrl+u");
     tui.send("/plan status").wait_for("Plan mode is off.");
     tui.send("/permission status").wait_for("Permissions");
