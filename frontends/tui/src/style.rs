@@ -67,6 +67,8 @@ pub const SPECIAL: Style = Role::Special.style();
 pub const INFO: Style = Role::Info.style();
 /// A match of a search.
 pub const FOUND: Style = Style::new().add_modifier(Modifier::REVERSED);
+/// Leads to the frame's `link`. Nothing blinks, so that bit is free to say so.
+pub const LINKED: Style = Style::new().add_modifier(Modifier::SLOW_BLINK);
 
 /// As a row's style, tints the whole row behind the user's words.
 pub const USER_ROW: Style = Style::new().bg(Role::UserRow.color());

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::InSession;
 use crate::Empty;
 use crate::method::methods;
 use crate::v2::SessionId;
@@ -20,6 +21,8 @@ methods! {
         SET_STATUS_LINE = "_mcode/ui/set_status_line", StatusLine => Empty;
         /// Runs the command of `tui.customStatusLine` in the session's workspace.
         STATUS_COMMAND = "_mcode/ui/status_command", StatusCommand => StatusOutput;
+        /// Asks `gh` or `glab`, and so the network, about the workspace's branch.
+        REVIEW_LINK = "_mcode/ui/review_link", InSession => BranchReview;
         /// The keys of the config that a client can offer as a choice among a few values.
         PREFERENCES = "_mcode/ui/preferences", Empty => Preferences;
         /// Saves one of them.
@@ -124,6 +127,34 @@ pub struct StatusCommand {
 pub struct StatusOutput {
     /// As they were printed, with any escape sequences.
     pub lines: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BranchReview {
+    /// Null when the branch has no pull or merge request, or neither command can tell.
+    pub link: Option<ReviewLink>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ReviewLink {
+    /// Such as `PR #12` or `MR !12`.
+    pub label: String,
+    /// As the command gave it.
+    pub url: String,
+    pub state: ReviewState,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReviewState {
+    Open,
+    Running,
+    ChangesRequested,
+    Failing,
+    Conflict,
+    Ready,
+    Merged,
+    Closed,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -15,6 +15,7 @@ mod preferences;
 mod provider;
 pub(crate) mod queue;
 mod review;
+mod review_link;
 pub(crate) mod session;
 mod shell;
 mod subagent;

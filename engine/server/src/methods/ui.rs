@@ -10,7 +10,7 @@ use mcode_sandbox::Shell;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::preferences;
+use super::{preferences, review_link};
 use crate::link::{Link, wire_error};
 
 const DEFAULT_TIMEOUT_MS: u64 = 2000;
@@ -22,6 +22,9 @@ pub(super) fn register(router: &mut Router<Link>) {
     router.on(SETTINGS, async |link, Empty {}| Ok(settings(in_force(&link)?.tui)));
     router.on(SET_STATUS_LINE, async |link, line| save(link, json!({"tui": {"statusLine": line.items}})).await);
     router.on(STATUS_COMMAND, run_status_command);
+    router.on(REVIEW_LINK, async |link, request| {
+        Ok(BranchReview { link: review_link::find(&link.session(&request.session_id)?.cwd).await })
+    });
     router.on(PREFERENCES, async |link, Empty {}| {
         let preferences = preferences::list(&in_force(&link)?);
         Ok(Preferences { file: link.engine().paths.config_file.clone(), preferences })

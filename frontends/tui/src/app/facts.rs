@@ -8,12 +8,16 @@ use mcode_protocol::ext::{InSession, ui};
 
 use super::App;
 use crate::text::Row;
+use crate::ui::Owned;
 use crate::{Outcome, Ui, format, status_line};
 
 #[derive(Default)]
 pub struct Facts {
     pub settings: ui::Settings,
     pub branch: Option<String>,
+    pub review: Option<ui::ReviewLink>,
+    /// The latest question about it, which takes the place of any before.
+    finding_review: Option<Owned>,
     pub lightweight: bool,
     /// The percentage of the input that the provider's cache had.
     pub cached: Option<u64>,
@@ -24,11 +28,16 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn status_items(&self) -> Vec<&str> {
-        self.settings
-            .status_line
-            .as_ref()
-            .map_or(status_line::DEFAULT.into(), |ids| ids.iter().map(|id| id.trim()).collect())
+    /// The known ones, each once and by its own id.
+    pub fn status_items(&self) -> Vec<&'static str> {
+        let Some(names) = &self.settings.status_line else { return status_line::DEFAULT.into() };
+        let mut ids = Vec::new();
+        for id in names.iter().filter_map(|name| status_line::id_of(name)) {
+            if !ids.contains(&id) {
+                ids.push(id);
+            }
+        }
+        ids
     }
 }
 
@@ -69,6 +78,17 @@ impl Ui {
 }
 
 impl App {
+    /// It reaches the network, so only for a user who has put the item in the status line.
+    fn find_review(&mut self) {
+        if self.facts.status_items().contains(&"review-link") {
+            self.facts.finding_review = self.spawn_owned(async |ui| {
+                let found = ui.call(ui::REVIEW_LINK, ui.in_session().await).await;
+                ui.with(|app| app.facts.review = found.ok().and_then(|found| found.link));
+                Ok(())
+            });
+        }
+    }
+
     /// `event` tells the user's status command why it runs.
     pub fn refresh_facts(&self, event: &'static str) {
         self.spawn(async move |ui| {
@@ -82,7 +102,9 @@ impl App {
                     let Tokens { input, cache_read, cache_write, .. } = status.spent.tokens;
                     app.facts.cached =
                         (cache_read > 0).then(|| format::percent(cache_read, input + cache_read + cache_write));
+                    app.facts.review.take_if(|_| app.facts.branch != status.branch || event == "session-change");
                     (app.facts.branch, app.facts.lightweight) = (status.branch, status.lightweight);
+                    app.find_review();
                     app.chat.title = status.title;
                 }
             });

@@ -41,6 +41,7 @@ impl App {
             between.extend((between.len() > 1).then(Row::default));
         }
         let mut frame = self.transcript(size.width, size.height.saturating_sub(between.len() + dock.live.len()));
+        frame.link = self.facts.review.as_ref().map(|review| review.url.clone());
         frame.live.extend(between);
         let top = frame.live.len();
         frame.live.extend(dock.live);

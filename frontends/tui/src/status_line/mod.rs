@@ -2,7 +2,7 @@
 
 pub mod custom;
 
-use mcode_protocol::ext::ui::Position;
+use mcode_protocol::ext::ui::{Position, ReviewLink, ReviewState};
 use mcode_protocol::v2::StopReason;
 use ratatui::text::Span;
 
@@ -52,6 +52,7 @@ items! {
     "current-dir" 4 "The working directory" |app| Some(dim(directory(app)));
     "session-title" 1 "The session's title" |app| app.chat.title.clone().map(dim);
     "git-branch" 3 "The git branch" |app| app.facts.branch.clone().map(dim);
+    "review-link" 3 "Its pull or merge request, asked of gh or glab" |app| app.facts.review.as_ref().map(review);
     "approval-mode" 9 "Ask, Auto, Plan or Full access" |app| approval_mode(&app.chat);
     "plan-mode" 9 "Only Plan, while it is on" |app| approval_mode(&app.chat).filter(|_| app.chat.mode() == mode::PLAN);
     "model" 8 "The model" |app| Some(model(&app.chat, false));
@@ -64,6 +65,27 @@ items! {
     "subagent" 3 "Work in the background" |app| (app.chat.background > 0).then(|| dim(format::plural(app.chat.background, "task")));
     "custom-command" 6 "The output of tui.customStatusLine" |_| None;
     "build-mode" 9 "The state alone, for programs to read" |app| Some(dim(build_mode(app)));
+}
+
+/// The other names that MiniMax Code takes for an item.
+const ALIASES: [(&str, &str); 11] = [
+    ("current-dir", "cwd project-dir workspace"),
+    ("git-branch", "branch git"),
+    ("review-link", "merge-request mr pr pull-request review"),
+    ("approval-mode", "permission-mode permissions"),
+    ("model-with-reasoning", "identity model-with-thinking"),
+    ("context-remaining", "context context-left"),
+    ("context-meter", "context-bar context-gauge"),
+    ("cache-read-ratio", "cache-read"),
+    ("subagent", "sub-agent"),
+    ("custom-command", "custom"),
+    ("build-mode", "status-protocol vela"),
+];
+
+pub fn id_of(name: &str) -> Option<&'static str> {
+    let is_meant = |known: &str| known.eq_ignore_ascii_case(name.trim());
+    let aliased = || ALIASES.iter().find(|(_, aliases)| aliases.split(' ').any(is_meant)).map(|(id, _)| *id);
+    ITEMS.iter().map(|item| item.id).find(|id| is_meant(id)).or_else(aliased)
 }
 
 pub fn rows(app: &App, width: usize) -> Vec<Row> {
@@ -105,6 +127,20 @@ fn dim(text: String) -> Span<'static> {
 fn directory(app: &App) -> String {
     let whole = format::home_relative(&app.cwd);
     app.cwd.file_name().filter(|_| text::width(&whole) > 24).map_or(whole, |name| format!("…/{}", name.display()))
+}
+
+fn review(link: &ReviewLink) -> Span<'static> {
+    let (state, color) = match link.state {
+        ReviewState::Open => ("", style::DIM),
+        ReviewState::Running => (" running", style::INFO),
+        ReviewState::ChangesRequested => (" needs changes", style::WARN),
+        ReviewState::Failing => (" failing", style::BAD),
+        ReviewState::Conflict => (" conflicts", style::BAD),
+        ReviewState::Ready => (" ready", style::GOOD),
+        ReviewState::Merged => (" merged", style::GOOD),
+        ReviewState::Closed => (" closed", style::DIM),
+    };
+    span(format!("{}{state}", link.label), color.patch(style::LINKED))
 }
 
 fn approval_mode(chat: &Chat) -> Option<Span<'static>> {

@@ -55,6 +55,8 @@ pub struct Frame {
     /// A picture and the live row of its top.
     pub picture: Option<(usize, Arc<Picture>)>,
     pub fullscreen: bool,
+    /// The address behind text in the style `LINKED`.
+    pub link: Option<String>,
 }
 
 /// The terminal in raw mode. Dropping it hands the terminal back.

@@ -13,6 +13,7 @@ use ratatui::style::Style;
 use super::graphics::{self, Picture};
 use super::palette::Palette;
 use super::{Frame, Size};
+use crate::style;
 use crate::text::{self, Row};
 
 #[derive(PartialEq)]
@@ -40,7 +41,8 @@ impl Painter {
     /// The bytes that show `frame`; none if it is already there.
     pub fn paint(&mut self, frame: &Frame, size: Size) -> String {
         let clipped = frame.live.len().saturating_sub(size.height);
-        let live: Vec<_> = frame.live[clipped..].iter().map(|row| self.encode(row, size.width)).collect();
+        let link = frame.link.as_deref().filter(|address| is_fit_to_link(address));
+        let live: Vec<_> = frame.live[clipped..].iter().map(|row| self.encode(row, size.width, link)).collect();
         let caret = frame.caret.and_then(|(row, column)| Some((row.checked_sub(clipped)?, column.min(size.width - 1))));
         let picture = frame.picture.clone().and_then(|(row, picture)| Some((row.checked_sub(clipped)?, picture)));
         let place = |picture: &Option<(usize, Arc<Picture>)>| picture.as_ref().map(|(row, it)| (*row, Arc::as_ptr(it)));
@@ -55,7 +57,7 @@ impl Painter {
             self.erase(size, frame.fullscreen, &mut out);
         }
         for row in &frame.finished {
-            out.push_str(&self.encode(row, size.width).bytes);
+            out.push_str(&self.encode(row, size.width, None).bytes);
             out.push_str("\r\n");
         }
         self.update(live, &mut out);
@@ -121,7 +123,7 @@ impl Painter {
     }
 
     /// All text passes through here, and so through [`text::fit`], which makes it printable.
-    fn encode(&self, row: &Row, width: usize) -> Painted {
+    fn encode(&self, row: &Row, width: usize, link: Option<&str>) -> Painted {
         let row = text::fit(row, width);
         let mut current = self.palette.parameters(Style { bg: row.style.bg, ..Style::new() });
         let mut bytes = if current.is_empty() { String::new() } else { format!("\x1b[0{current}m\x1b[K") };
@@ -131,13 +133,23 @@ impl Painter {
                 let _ = write!(bytes, "\x1b[0{wanted}m");
                 current = wanted;
             }
-            bytes.push_str(&span.content);
+            match link.filter(|_| span.style.add_modifier.contains(style::LINKED.add_modifier)) {
+                Some(address) => _ = write!(bytes, "\x1b]8;;{address}\x1b\\{}\x1b]8;;\x1b\\", span.content),
+                None => bytes.push_str(&span.content),
+            }
         }
         if !current.is_empty() {
             bytes.push_str("\x1b[0m");
         }
         Painted { bytes, width: text::spans_width(&row.spans) }
     }
+}
+
+/// A web address, with nothing in it that could end the sequence around it.
+fn is_fit_to_link(address: &str) -> bool {
+    const MAX_BYTES: usize = 2000;
+    let is_web = address.starts_with("https://") || address.starts_with("http://");
+    is_web && address.len() <= MAX_BYTES && address.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
 /// Erases from the second column, because tmux takes an erase from the top left corner for

@@ -67,3 +67,41 @@ fn build_mode_tells_a_program_what_the_session_waits_for() {
     tui.wait_for("state=ready").send("/plan go").wait_for("state=plan").press("1");
     tui.wait_for("state=done").wait_for("turn=1 request=1 agents=0/0");
 }
+
+/// `gh` and `glab` note each call, and print the file of their name if there is one.
+fn with_forge_commands(config: &str) -> Scenario {
+    let scenario =
+        Scenario::new().config(config).file("tool", "#!/bin/sh\necho \"$@\" >> calls; cat \"${0##*/}.json\"");
+    let install = "mkdir bin && install tool bin/gh && install tool bin/glab";
+    assert!(scenario.program("sh").args(["-c", install]).status().unwrap().success());
+    let path = format!("{}:{}", scenario.path("bin").display(), std::env::var("PATH").unwrap());
+    scenario.env("PATH", path)
+}
+
+#[test]
+fn the_branchs_request_is_a_link_and_an_address_cannot_leave_it() {
+    let scenario = with_forge_commands("tui: {statusLine: [' Branch', pr, review-link, identity]}");
+    let checks = json!([{"status": "IN_PROGRESS"}, {"status": "COMPLETED", "conclusion": "FAILURE"}]);
+    let request = json!({"number": 12, "url": "https://a.test/pull/12", "state": "OPEN", "statusCheckRollup": checks});
+    scenario.write("gh.json", request.to_string());
+    let tui = Tui::start(&scenario, &[]);
+    tui.wait_for("\n  main · PR #12 failing · m1\n");
+    assert!(tui.raw().contains("\x1b]8;;https://a.test/pull/12\x1b\\PR #12 failing\x1b]8;;\x1b\\"));
+
+    for (number, url) in [(7, "https://b.test/\x1b\\\x1b]0;title\x07"), (8, "file://b.test/")] {
+        scenario.write("glab.json", json!({"iid": number, "web_url": url, "state": "merged"}).to_string());
+        tui.send("!rm -f gh.json").wait_for(&format!("\n  main · MR !{number} merged · m1\n"));
+    }
+    assert!(!tui.raw().contains("b.test"));
+    tui.send("!rm glab.json").wait_for("\n  main · m1\n");
+}
+
+#[test]
+fn no_forge_is_asked_until_the_item_is_chosen() {
+    let scenario = with_forge_commands("").model([say("Hello.")]);
+    scenario.write("gh.json", json!({"number": 3, "url": "https://a.test", "state": "OPEN"}).to_string());
+    let tui = Tui::start(&scenario, &[]);
+    tui.send("hi").wait_for_answer("Hello.").send("/statusline").wait_for("[ ] review-link");
+    assert!(!scenario.exists("calls"));
+    tui.press("down down down space enter").wait_for("PR #3");
+}
