@@ -12,7 +12,7 @@ use yaml_serde::Value;
 use crate::advisor::{AdvisorConfig, DefaultAdvisor};
 use crate::providers::{DefaultThinking, HttpUrl, MinimaxApi, MinimaxSource, ProviderConfig};
 use crate::safety::{PermissionConfig, PermissionMode, SandboxConfig};
-use crate::tui::TuiConfig;
+use crate::tui::{PromptSuggestion, TuiConfig};
 use crate::work::{
     Beta, BrowserConfig, ContextManagement, GoalConfig, RequestMedia, ReviewConfig, SkillsConfig, SubagentConfig,
 };
@@ -57,6 +57,7 @@ pub struct Config {
     pub browser: BrowserConfig,
     pub beta: Beta,
     pub tui: TuiConfig,
+    pub prompt_suggestion: PromptSuggestion,
     /// Never fetch the model catalog. `MCODE_OFFLINE=1` does the same.
     pub offline: bool,
 }

@@ -97,3 +97,10 @@ pub enum NotifyMethod {
     Osc777,
     Bel,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, expecting = "`enabled: true` or `enabled: false`")]
+pub struct PromptSuggestion {
+    /// Whether the terminal interface suggests a next message after a turn. Each costs a request to the model.
+    pub enabled: bool,
+}

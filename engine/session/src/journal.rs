@@ -175,7 +175,7 @@ impl Session {
         }
     }
 
-    pub(crate) fn save_staged_state(&self) -> Result<(), Failure> {
+    pub fn save_staged_state(&self) -> Result<(), Failure> {
         let (store, staged) = (self.engine.store()?, std::mem::take(&mut self.position.lock().staged));
         staged.iter().try_for_each(|(key, json)| store.set_state(self.id.as_str(), key, json)).map_err(storage_failure)
     }

@@ -79,6 +79,7 @@ commands! {
     "settings config" "" "Change the theme, screen, notifications and defaults" => settings::browse;
     "theme" "[name][/dark | /light]" "Choose the colours" => theme::choose;
     "statusline" "" "Choose what the status line shows" => settings::status_line;
+    "suggestions" "[on | off]" "Suggest a next message after each turn" => suggestions::switch;
     "hotkeys" "" "See and change the keys" => hotkeys::browse;
     "reload" "" "Read settings, keys, skills, hooks and plugins again" => settings::reload;
 
@@ -91,7 +92,6 @@ pub fn instead_of(name: &str) -> Option<&'static str> {
     Some(match name.to_ascii_lowercase().as_str() {
         "checkin" | "connector" => "That needs MiniMax's own service",
         "computer-use" => "There is no computer use; there is a browser tool",
-        "suggestions" => "mcode suggests no messages",
         _ => return None,
     })
 }

@@ -23,6 +23,8 @@ methods! {
         STATUS_COMMAND = "_mcode/ui/status_command", StatusCommand => StatusOutput;
         /// Asks `gh` or `glab`, and so the network, about the workspace's branch.
         REVIEW_LINK = "_mcode/ui/review_link", InSession => BranchReview;
+        /// A likely next message, after a turn that the user started has ended well. It costs a request to the model.
+        SUGGEST = "_mcode/ui/suggest", InSession => SuggestedMessage;
         /// The keys of the config that a client can offer as a choice among a few values.
         PREFERENCES = "_mcode/ui/preferences", Empty => Preferences;
         /// Saves one of them.
@@ -46,6 +48,9 @@ pub struct Settings {
     pub custom_status: Option<CustomStatus>,
     pub notify_when: NotifyWhen,
     pub notify_method: NotifyMethod,
+    /// `promptSuggestion.enabled`.
+    #[serde(default)]
+    pub suggestions: bool,
 }
 
 /// The background that the colours suit.
@@ -127,6 +132,12 @@ pub struct StatusCommand {
 pub struct StatusOutput {
     /// As they were printed, with any escape sequences.
     pub lines: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SuggestedMessage {
+    /// One line. Null when suggestions are off, the turn gets none, or the model gave none.
+    pub text: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

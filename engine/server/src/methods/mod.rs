@@ -19,6 +19,7 @@ mod review_link;
 pub(crate) mod session;
 mod shell;
 mod subagent;
+mod suggestion;
 mod ui;
 
 use mcode_protocol::Router;

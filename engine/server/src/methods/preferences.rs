@@ -13,7 +13,7 @@ struct Key {
     values: Vec<(&'static str, Value)>,
 }
 
-fn keys(config: &Config) -> [Key; 12] {
+fn keys(config: &Config) -> [Key; 13] {
     let key = |path, name, current, values| Key { path, name, current, values };
     let words = |words: &[&'static str]| words.iter().map(|word| (*word, json!(word))).collect::<Vec<_>>();
     let switch = || vec![("on", json!(true)), ("off", json!(false))];
@@ -26,6 +26,7 @@ fn keys(config: &Config) -> [Key; 12] {
         key("tui.mode", "Screen", json!(tui.mode.unwrap_or_default()), words(&["regular", "fullscreen"])),
         key("tui.notifications.when", "Notify", when, words(&["unfocused", "always", "never"])),
         key("tui.notifications.method", "Notify by", method, words(&["auto", "osc9", "osc777", "bel"])),
+        key("promptSuggestion.enabled", "Suggest next messages", json!(config.prompt_suggestion.enabled), switch()),
         key("permissionMode", "Mode of new sessions", json!(config.permission_mode), modes),
         key("memory.enabled", "Memory in new sessions", json!(config.memory.enabled), switch()),
         key("beta.browserUseTooling", "Browser in new sessions", json!(config.beta.browser_use_tooling), switch()),

@@ -10,7 +10,7 @@ use mcode_sandbox::Shell;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{preferences, review_link};
+use super::{preferences, review_link, suggestion};
 use crate::link::{Link, wire_error};
 
 const DEFAULT_TIMEOUT_MS: u64 = 2000;
@@ -19,11 +19,14 @@ const MAX_LINES: u16 = 10;
 const MAX_OUTPUT_BYTES: u64 = 16 << 10;
 
 pub(super) fn register(router: &mut Router<Link>) {
-    router.on(SETTINGS, async |link, Empty {}| Ok(settings(in_force(&link)?.tui)));
+    router.on(SETTINGS, async |link, Empty {}| Ok(settings(in_force(&link)?)));
     router.on(SET_STATUS_LINE, async |link, line| save(link, json!({"tui": {"statusLine": line.items}})).await);
     router.on(STATUS_COMMAND, run_status_command);
     router.on(REVIEW_LINK, async |link, request| {
         Ok(BranchReview { link: review_link::find(&link.session(&request.session_id)?.cwd).await })
+    });
+    router.on(SUGGEST, async |link, request| {
+        Ok(SuggestedMessage { text: suggestion::next_message(&*link.session(&request.session_id)?).await })
     });
     router.on(PREFERENCES, async |link, Empty {}| {
         let preferences = preferences::list(&in_force(&link)?);
@@ -38,7 +41,7 @@ fn in_force(link: &Link) -> Result<config::Config, Error> {
     Ok(config)
 }
 
-fn settings(tui: config::TuiConfig) -> Settings {
+fn settings(config::Config { tui, prompt_suggestion, .. }: config::Config) -> Settings {
     let is = |value: &Option<String>, word| value.as_deref().is_some_and(|value| value.eq_ignore_ascii_case(word));
     let custom = tui.custom_status_line.filter(|custom| !custom.command.trim().is_empty());
     let (theme_name, theme) = Theme::split(&tui.theme.unwrap_or_default());
@@ -46,6 +49,7 @@ fn settings(tui: config::TuiConfig) -> Settings {
         theme,
         theme_name,
         fullscreen: tui.mode == Some(config::TuiMode::Fullscreen),
+        suggestions: prompt_suggestion.enabled,
         status_line: tui.status_line,
         custom_status: custom.map(|custom| {
             let position = if is(&custom.position, "above") { Position::Above } else { Position::Below };

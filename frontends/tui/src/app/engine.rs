@@ -55,6 +55,9 @@ impl App {
                     _ => false,
                 };
                 self.chat_mut(&notification.session_id).apply(notification.update);
+                if self.chat.is_in_turn() {
+                    self.next_message = Default::default();
+                }
                 if ends_turn && self.chat.id == Some(notification.session_id) {
                     self.on_turn_end();
                 }
@@ -113,6 +116,7 @@ impl App {
             Some(StopReason::EndTurn) => {
                 let gist = self.chat.transcript.answers().next().and_then(markdown::opening_words);
                 self.notify(gist.as_deref().unwrap_or("Done"));
+                panels::suggestions::ask(self);
             }
             _ => self.notify("The turn did not finish"),
         }

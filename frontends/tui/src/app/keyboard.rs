@@ -8,7 +8,7 @@ use crossterm::event::{KeyCode, KeyEvent, MouseButton, MouseEvent, MouseEventKin
 use super::{App, Search};
 use crate::composer::Subject;
 use crate::keys::{Action, Key};
-use crate::panels::{options, prompt_search, side};
+use crate::panels::{options, prompt_search, side, suggestions};
 use crate::terminal::{Input, Terminal};
 use crate::transcript::Look;
 use crate::{platform, widgets};
@@ -112,7 +112,10 @@ impl App {
             _ if key.is(Action::Queue) => self.submit(true),
             _ if key.is(Action::Newline) => self.draft.editor.insert("\n"),
             _ if key.is(Action::Recall) => self.recall(),
-            _ if key.is(Action::Complete) => self.complete_shell_word(),
+            _ if key.is(Action::Complete) => match suggestions::shown(self) {
+                Some(message) => self.draft.editor.set(&message),
+                None => self.complete_shell_word(),
+            },
             _ if key.is(Action::Interrupt) => self.escape(again(Action::Interrupt)),
             _ if key.is(Action::Clear) => self.clear(again(Action::Clear)),
             _ if key.is(Action::Quit) && self.draft.is_empty() => self.run_command("quit"),

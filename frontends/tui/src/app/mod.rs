@@ -34,6 +34,7 @@ use crate::composer::{Completion, Draft, History, Word};
 use crate::editor::Editor;
 use crate::keys::{Key, Keymap};
 use crate::panels::side::Side;
+use crate::panels::suggestions::NextMessage;
 use crate::status_line::Counters;
 use crate::terminal::notification;
 use crate::transcript::Viewport;
@@ -62,6 +63,7 @@ pub struct App {
     pub others: Vec<Chat>,
     /// Change it inside [`App::change_draft`].
     pub draft: Draft,
+    pub next_message: NextMessage,
     pub keymap: Keymap,
     pub side: Option<Side>,
     pub options: Options,
@@ -135,6 +137,7 @@ impl App {
             side: None,
             facts: Facts::default(),
             theme: theme::InUse::default(),
+            next_message: NextMessage::default(),
             word: None,
             completion: None,
             searching_files: false,

@@ -171,6 +171,7 @@ impl App {
     pub fn show_chat(&mut self, session: &SessionId) {
         if let Some(other) = self.others.iter_mut().find(|other| other.id.as_ref() == Some(session)) {
             std::mem::swap(&mut self.chat, other);
+            self.next_message = Default::default();
             self.chat.transcript.skip_backlog();
             self.viewport.follow();
             self.shared.upgrade().inspect(|shared| shared.news.send_replace(()));

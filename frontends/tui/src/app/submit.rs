@@ -167,6 +167,7 @@ impl App {
 
     pub fn begin_sending(&mut self, prompt: Vec<ContentBlock>) -> impl AsyncFnOnce(Ui) -> Outcome + use<> {
         self.counters.prompts += 1;
+        self.next_message = Default::default();
         let (number, steers, chat) = (self.counters.prompts, self.chat.is_busy(), self.chat.id.clone());
         self.chat.sending.push(Sending { number, prompt: prompt.clone(), since: Instant::now(), steers });
         async move |ui| {

@@ -7,7 +7,7 @@ use mcode_client::Launch;
 
 use super::App;
 use crate::keys::Action;
-use crate::panels::side;
+use crate::panels::{side, suggestions};
 use crate::terminal::{Frame, Size, graphics};
 use crate::text::{self, Row, span};
 use crate::transcript::Look;
@@ -92,7 +92,10 @@ impl App {
         let mut frame = self.preview(size);
         let (kind, color, effect) = self.describe_intent();
         let (mut rows, (row, column)) = self.draft.view(size.width.saturating_sub(2), (size.height * 2 / 5).max(1));
-        if self.draft.is_empty() {
+        let suggested = suggestions::shown(self);
+        if let Some(message) = &suggested {
+            rows = vec![text::row(message.clone(), style::DIM)];
+        } else if self.draft.is_empty() {
             let invitation = if self.chat.is_busy() { "Add to what it is doing" } else { "Ask anything" };
             rows = vec![text::row(invitation, style::FAINT)];
         }
@@ -101,6 +104,9 @@ impl App {
         frame.live.extend(rows.into_iter().map(|row| text::prefixed(mark.take().unwrap_or_else(|| "  ".into()), row)));
         let label = match &self.flash {
             Some((flash, _)) => text::row(flash.clone(), style::WARN),
+            None if suggested.is_some() && self.reading_hint().is_empty() => {
+                text::row(format!("{} fills it in", self.keymap.label(Action::Complete)), style::DIM)
+            }
             None if self.draft.is_empty() && self.is_fullscreen() => text::row(self.reading_hint(), style::DIM),
             None if self.draft.is_empty() => Row::default(),
             None => Row::from(vec![span(kind, color), span(format!(" · {effect}"), style::DIM)]),

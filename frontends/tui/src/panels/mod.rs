@@ -27,6 +27,7 @@ pub mod shell;
 pub mod side;
 pub mod status;
 pub mod subagents;
+pub mod suggestions;
 pub mod tasks;
 pub mod theme;
 pub mod update;

@@ -16,6 +16,7 @@ mod settings;
 mod shell;
 mod side;
 mod status_line;
+mod suggestions;
 mod terminal;
 mod themes;
 mod transcript;
