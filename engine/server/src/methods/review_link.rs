@@ -10,8 +10,9 @@ use tokio::io::AsyncReadExt;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const MAX_OUTPUT_BYTES: u64 = 4 << 20;
-/// Each would also look for a newer version of itself.
-const QUIET: [(&str, &str); 3] = [("GH_NO_UPDATE_NOTIFIER", "1"), ("GLAB_CHECK_UPDATE", "false"), ("NO_PROMPT", "1")];
+/// They would also look for newer versions of themselves, and report their use.
+const QUIET: [(&str, &str); 3] =
+    [("GH_NO_UPDATE_NOTIFIER", "1"), ("GLAB_CHECK_UPDATE", "false"), ("GLAB_SEND_TELEMETRY", "false")];
 
 /// Each command is left to pick the remote, so a repository cannot send it to a host that it does not know.
 pub(super) async fn find(cwd: &Path) -> Option<ReviewLink> {
@@ -27,7 +28,8 @@ async fn ask(cwd: &Path, program: Program) -> Option<Value> {
     let run = async {
         let (mut child, mut output) = (program.current_dir(cwd).envs(QUIET).spawn().await.ok()?, Vec::new());
         child.stdout.take()?.take(MAX_OUTPUT_BYTES).read_to_end(&mut output).await.ok()?;
-        serde_json::from_slice(&output).ok()
+        // glab prints its warnings here too, before the answer.
+        serde_json::from_slice(&output[output.iter().position(|byte| *byte == b'{')?..]).ok()
     };
     tokio::time::timeout(PATIENCE, run).await.ok()?
 }

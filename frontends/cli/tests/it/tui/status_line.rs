@@ -89,7 +89,8 @@ fn the_branchs_request_is_a_link_and_an_address_cannot_leave_it() {
     assert!(tui.raw().contains("\x1b]8;;https://a.test/pull/12\x1b\\PR #12 failing\x1b]8;;\x1b\\"));
 
     for (number, url) in [(7, "https://b.test/\x1b\\\x1b]0;title\x07"), (8, "file://b.test/")] {
-        scenario.write("glab.json", json!({"iid": number, "web_url": url, "state": "merged"}).to_string());
+        let request = json!({"iid": number, "web_url": url, "state": "merged"});
+        scenario.write("glab.json", format!("DEPRECATION WARNING\n{request}\n"));
         tui.send("!rm -f gh.json").wait_for(&format!("\n  main · MR !{number} merged · m1\n"));
     }
     assert!(!tui.raw().contains("b.test"));
