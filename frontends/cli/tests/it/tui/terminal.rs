@@ -128,7 +128,9 @@ fn no_run_of_keys_and_sizes_brings_it_down() {
         let drawn = tui.raw().len();
         tui.resize([1, 2, 5, 12, 40, 200][random.usize(..6)], [1, 2, 4, 9, 24][random.usize(..5)]);
         for _ in 0..4 {
-            tui.press(keys[random.usize(..keys.len())]);
+            // Up alone would reach an approval's last choice, which detaches.
+            let key = keys[random.usize(..keys.len())];
+            tui.press(if key == "up" { "up down" } else { key });
         }
         tui.press("ctrl+u").send(commands[random.usize(..commands.len())]).press("ctrl+l");
         tui.wait_until("a frame", |_| tui.raw().len() > drawn);
