@@ -59,6 +59,8 @@ pub struct Chat {
     pub settings: Vec<Setting>,
     /// The mode to go back to from Plan or Full access.
     pub usual_mode: String,
+    /// How many switches of the mode are shown already, and not yet answered.
+    pub switches: usize,
     pub todos: Vec<PlanEntry>,
     pub goal: Option<crate::panels::goal::Shown>,
     pub queue: Vec<QueueItem>,

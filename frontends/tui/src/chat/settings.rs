@@ -50,10 +50,11 @@ impl Setting {
 }
 
 impl Chat {
-    /// Takes the options that the engine has reported.
+    /// Takes the options that the engine has reported. While a switch is unanswered, its word on the mode is old.
     pub fn set_settings(&mut self, options: Vec<SessionConfigOption>) {
+        let shown = self.mode().to_owned();
         self.settings = options.into_iter().filter_map(Setting::from_option).collect();
-        self.remember_usual_mode();
+        if self.switches > 0 { self.show_mode(&shown) } else { self.remember_usual_mode() }
     }
 
     pub fn setting(&self, id: &str) -> Option<&Setting> {
@@ -86,5 +87,25 @@ impl Chat {
             _ if self.usual_mode.is_empty() => self.usual_mode = mode::AUTO.into(),
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_answer_does_not_undo_a_later_switch() {
+        let report =
+            |value| vec![SessionConfigOption::select(mode::ID, "Mode", value, Vec::<SessionConfigSelectOption>::new())];
+        let mut chat = Chat::default();
+        chat.set_settings(report(mode::AUTO));
+        chat.show_mode(mode::FULL);
+        chat.switches = 1;
+        chat.set_settings(report(mode::PLAN));
+        assert_eq!(chat.mode(), mode::FULL);
+        chat.switches = 0;
+        chat.set_settings(report(mode::ASK));
+        assert_eq!(chat.mode(), mode::ASK);
     }
 }

@@ -71,5 +71,17 @@ pub fn toggle_full_access(app: &mut App) {
 fn switch(app: &mut App, to: String) {
     let from = app.chat.mode().to_owned();
     app.chat.show_mode(&to);
-    app.spawn(async move |ui| set(&ui, mode::ID, &to).await.inspect_err(|_| ui.with(|app| app.chat.show_mode(&from))));
+    app.chat.switches += 1;
+    app.spawn(async move |ui| {
+        let session = ui.session().await;
+        let request = SetSessionConfigOptionRequest::new(session.clone(), mode::ID, to.as_str());
+        let reply = ui.call(acp::SET_OPTION, request).await;
+        ui.with(|app| {
+            let chat = app.chat_mut(&session);
+            chat.switches = chat.switches.saturating_sub(1);
+            let reply = reply.inspect_err(|_| chat.show_mode(&from))?;
+            chat.set_settings(reply.config_options);
+            Ok(())
+        })
+    });
 }
