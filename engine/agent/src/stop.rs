@@ -30,6 +30,8 @@ pub struct Failure {
     pub message: String,
     /// Whether the same request might succeed later.
     pub retryable: bool,
+    /// It is that of a slash command, which leaves the model no request to answer.
+    pub is_commands: bool,
 }
 
 /// Who must act on a failure. Clients choose exit codes by it.
@@ -54,7 +56,7 @@ pub enum FailureKind {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl ToString) -> Self {
-        Self { kind, message: message.to_string(), retryable: false }
+        Self { kind, message: message.to_string(), retryable: false, is_commands: false }
     }
 
     pub fn invalid(message: impl ToString) -> Self {
@@ -65,7 +67,7 @@ impl Failure {
 impl From<ModelError> for Failure {
     fn from(error: ModelError) -> Self {
         let kind = if error.kind() == ErrorKind::Auth { FailureKind::Auth } else { FailureKind::Provider };
-        Self { kind, message: error.to_string(), retryable: error.retryable() }
+        Self { retryable: error.retryable(), ..Self::new(kind, error) }
     }
 }
 

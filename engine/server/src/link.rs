@@ -154,5 +154,10 @@ pub(crate) fn wire_error(failure: Failure) -> Error {
         FailureKind::Storage => ErrorKind::Storage,
         FailureKind::Internal => ErrorKind::Internal,
     };
-    Error::new(kind, mcode_host::text::one_line(&failure.message, 4000)).with("retryable", failure.retryable)
+    let error = Error::new(kind, wire_message(&failure.message)).with("retryable", failure.retryable);
+    if failure.is_commands { error.with("command", true) } else { error }
+}
+
+pub(crate) fn wire_message(failure: &str) -> String {
+    mcode_host::text::one_line(failure, 4000)
 }

@@ -72,10 +72,18 @@ impl Intake {
             Ok(()) => self.accept(follower, id),
             Err(stop) => return Err(self.refuse(follower, stop)),
         }
-        match command {
-            None | Some((CommandAction::Prompt(_), _)) => Ok(Next::AskModel),
-            Some((CommandAction::Work(work), arguments)) => work.run(&arguments, turn).await,
-            Some((CommandAction::Reply(reply), arguments)) => {
+        let Some((action, arguments)) = command else { return Ok(Next::AskModel) };
+        self.obey(action, arguments, turn).await.map_err(|stop| match stop {
+            Stop::Failed(failure) => Failure { is_commands: true, ..failure }.into(),
+            stop => stop,
+        })
+    }
+
+    async fn obey(&self, action: CommandAction, arguments: String, turn: &mut Turn<'_>) -> Result<Next, Stop> {
+        match action {
+            CommandAction::Prompt(_) => Ok(Next::AskModel),
+            CommandAction::Work(work) => work.run(&arguments, turn).await,
+            CommandAction::Reply(reply) => {
                 self.session.say(&turn.cancel.run_until_cancelled(reply(arguments)).await.ok_or(Stop::Cancelled)??);
                 Ok(Next::Done)
             }

@@ -36,7 +36,9 @@ pub(crate) fn send(link: &Link, session: &Session, event: Event<'_>) {
         }
         Event::Compaction(id, status) => send(SessionUpdate::CompactionUpdate(match status {
             CompactionStatus::Started => compaction(id, v2::CompactionStatus::InProgress),
-            CompactionStatus::Failed(cause) => compaction(id, v2::CompactionStatus::Failed).error(cause.to_owned()),
+            CompactionStatus::Failed(cause) => {
+                compaction(id, v2::CompactionStatus::Failed).error(crate::link::wire_message(cause))
+            }
             CompactionStatus::Cancelled => compaction(id, v2::CompactionStatus::Cancelled),
         })),
         Event::Title(title) => {

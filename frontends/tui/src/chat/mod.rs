@@ -74,6 +74,8 @@ pub struct Chat {
     pub speed: Speed,
     turn: Option<Instant>,
     waiting: bool,
+    /// Why a compaction of this turn failed. The turn may end for the same cause, which is not said twice.
+    compaction_failure: Option<String>,
 }
 
 impl Chat {
@@ -179,7 +181,7 @@ impl Chat {
     pub fn end_turn(&mut self, stop: Option<StopReason>) {
         let took = self.turn.take().map(|start| start.elapsed()).unwrap_or_default();
         (self.retry, self.compacting, self.stopping, self.waiting) = (None, false, false, false);
-        let transcript = &mut self.transcript;
+        let (transcript, said) = (&mut self.transcript, self.compaction_failure.take());
         transcript.settle();
         match &stop {
             None => return,
@@ -189,8 +191,13 @@ impl Chat {
             Some(StopReason::Refusal) => transcript.warn("The model declined to go on."),
             Some(StopReason::Error(failed)) => {
                 let why = failed.error.as_ref().map_or("The turn failed.", |error| &error.message);
-                transcript.error(why);
-                transcript.hint("/retry sends the request again");
+                if said.as_deref() != Some(why) {
+                    transcript.error(why);
+                }
+                let data = failed.error.as_ref().and_then(|error| error.data.as_ref());
+                if data.is_none_or(|data| data["command"] != true) {
+                    transcript.hint("/retry sends the request again");
+                }
             }
             Some(_) if took >= LONG_TURN => transcript.note(&format!("Worked for {}", format::duration(took))),
             Some(_) => {}
@@ -213,7 +220,8 @@ impl Chat {
         match status {
             CompactionStatus::Completed => self.transcript.note("Compacted the context"),
             CompactionStatus::Failed => {
-                self.transcript.warn(&format!("Compaction failed: {}", update.error.take().unwrap_or_default()));
+                let why = self.compaction_failure.insert(update.error.take().unwrap_or_default());
+                self.transcript.warn(&format!("Compaction failed: {why}"));
             }
             _ => {}
         }

@@ -68,6 +68,15 @@ fn a_failed_turn_says_why_and_can_be_retried() {
 }
 
 #[test]
+fn a_failed_command_says_why_once_and_is_not_offered_a_retry() {
+    let scenario = Scenario::new().model([say("Hello."), http_error(400, "No summary today")]);
+    let tui = Tui::sized(&scenario, &["go"], 160, 30);
+    tui.wait_for_answer("Hello.").send("/compact").wait_for_answer("Compaction failed");
+    let screen = tui.send("/advisor absent/model").wait_for_answer("✗ ").screen();
+    assert!(screen.matches("No summary today").count() == 1 && !screen.contains("/retry"), "{screen}");
+}
+
+#[test]
 fn an_unwatched_turn_ends_with_a_notification() {
     let scenario = Scenario::new().config("tui: {notifications: {method: osc9}}").model([say("Seen."), say("Unseen.")]);
     let tui = Tui::start(&scenario, &["go"]);
