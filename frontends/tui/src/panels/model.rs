@@ -53,7 +53,7 @@ async fn search(ui: &Ui, only: Option<&str>, query: &str) -> Outcome<bool> {
         list = list.key("left", "less effort").key("right", "more");
     }
     if entries.iter().any(|(model, _)| !model.context_options.is_empty()) {
-        list = list.key("tab", "context size");
+        list = list.key("tab", "context size").key("shift+tab", "");
     }
     let list = ui.open(list.searching(query));
     while let Some(picked) = list.next().await {
@@ -99,8 +99,11 @@ fn choice(model: &ProviderModel) -> ModelChoice {
 
 /// The effort stops at its ends, and the size goes round.
 fn adjust(model: &mut ProviderModel, key: &str) {
-    if key == "tab" {
-        let sizes = &model.context_options;
+    let sizes = &model.context_options;
+    if key == "shift+tab" {
+        let smaller = sizes.iter().rfind(|size| **size < model.context_limit);
+        model.context_limit = *smaller.or(sizes.last()).unwrap_or(&model.context_limit);
+    } else if key == "tab" {
         let larger = sizes.iter().find(|size| **size > model.context_limit);
         model.context_limit = *larger.or(sizes.first()).unwrap_or(&model.context_limit);
     } else if let Some(at) = model.effort_options.iter().position(|effort| Some(effort) == model.effort.as_ref()) {

@@ -79,6 +79,14 @@ fn the_model_panel_sets_effort_and_size_here_and_for_new_sessions() {
 }
 
 #[test]
+fn shift_tab_steps_the_context_size_back() {
+    let scenario = Scenario::new().model_settings("contextWindowOptions: [200000, 400000, 1000000]");
+    let tui = Tui::start(&scenario, &[]);
+    tui.send("/model").wait_for("Add a provider").press("shift+tab").wait_for("1M (uses more)");
+    tui.press("shift+tab").wait_for("400K (uses more)");
+}
+
+#[test]
 fn an_edit_is_saved_only_once_it_answers() {
     let scenario = Scenario::new().model([http_error(400, "not today"), say("OK"), say("OK")]);
     let before = config(&scenario);
