@@ -10,6 +10,17 @@ use crate::json_file;
 
 type Changes = Map<String, Value>;
 
+/// MiniMax Code's other actions, by group. The file is shared with it, so these are no mistake.
+const PASSED_OVER: [(&str, &str); 7] = [
+    ("tui.altScreen", "top bottom halfPageUp halfPageDown lineUp lineDown previousPrompt nextPrompt"),
+    ("tui.altScreen", "searchNext searchPrevious searchClose"),
+    ("tui.editor", "historyPrevious historyNext jumpBackward jumpForward pageUp pageDown yankPop"),
+    ("tui.input", "copy"),
+    ("tui.select", "up down pageUp pageDown confirm cancel"),
+    ("interaction", "view-plan"),
+    ("welcome", "resume-codex"),
+];
+
 impl Keymap {
     /// The defaults with the changes in `file`, and a line for each change that was not understood.
     pub fn load(file: &Path) -> (Self, Vec<String>) {
@@ -23,7 +34,8 @@ impl Keymap {
 
     fn apply(&mut self, changes: &Changes) -> Vec<String> {
         let mut changed = Vec::new();
-        changes.iter().filter_map(|(id, keys)| self.bind(id, keys, &mut changed).err()).collect()
+        let ours = changes.iter().filter(|(id, _)| !is_passed_over(id));
+        ours.filter_map(|(id, keys)| self.bind(id, keys, &mut changed).err()).collect()
     }
 
     /// A key that is given to one action is taken from the others.
@@ -43,6 +55,11 @@ impl Keymap {
         self.0[action as usize].extend(bindings);
         Ok(())
     }
+}
+
+fn is_passed_over(id: &str) -> bool {
+    let mut ids = PASSED_OVER.iter().flat_map(|(group, names)| names.split(' ').map(move |it| format!("{group}.{it}")));
+    ids.any(|it| it.eq_ignore_ascii_case(id.trim()))
 }
 
 /// Gives `action` these keys, or with none its default. A file that cannot be read is left alone.

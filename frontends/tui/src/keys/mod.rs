@@ -14,7 +14,7 @@ macro_rules! actions {
         impl Action {
             pub const ALL: &[Self] = &[$(Self::$action,)*];
 
-            /// What it is called in the file. These are MiniMax Code's ids, which has two for some.
+            /// What it is called in the file. These are MiniMax Code's ids, which has several for some.
             fn ids(self) -> &'static str {
                 match self { $(Self::$action => $id,)* }
             }
@@ -47,10 +47,10 @@ actions! {
     Todos "composer.toggle-tasks" "ctrl+t" "Show or hide the todo list";
     SearchHistory "composer.search-history" "ctrl+r" "Search earlier prompts";
     ExternalEditor "composer.external-editor" "ctrl+g" "Edit the draft in $EDITOR";
-    PasteImage "composer.paste-image" "ctrl+v alt+v" "Paste from the clipboard, images too";
+    PasteImage "composer.paste-image composer.paste-image-macos composer.paste-image-windows" "ctrl+v alt+v" "Paste from the clipboard, images too";
     Redraw "app.redraw" "ctrl+l" "Draw the screen again";
-    PageUp "interaction.scroll-up" "pageup" "Scroll up";
-    PageDown "interaction.scroll-down" "pagedown" "Scroll down";
+    PageUp "interaction.scroll-up tui.altScreen.pageUp" "pageup" "Scroll up";
+    PageDown "interaction.scroll-down tui.altScreen.pageDown" "pagedown" "Scroll down";
     Find "tui.altScreen.search" "ctrl+s" "Search the transcript";
     Up "tui.editor.cursorUp" "up ctrl+p" "Row above, or the previous prompt";
     Down "tui.editor.cursorDown" "down ctrl+n" "Row below, or the next prompt";

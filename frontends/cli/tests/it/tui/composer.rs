@@ -101,6 +101,15 @@ fn keys_can_be_rebound_and_a_mistake_is_named() {
 }
 
 #[test]
+fn minimax_codes_other_actions_are_no_mistake() {
+    let bindings = r#"{"tui.select.up": "k", "tui.altScreen.pageUp": "f9", "tui.select.upp": "k"}"#;
+    let scenario = Scenario::new().data_file("tui/keybindings.json", bindings);
+    let tui = Tui::sized(&scenario, &[], 200, 30);
+    assert_eq!(tui.wait_for("no action `tui.select.upp`").screen().matches("no action").count(), 1);
+    tui.send("/hotkeys").wait_for("Type to search").type_text("Scroll up").wait_for("F9");
+}
+
+#[test]
 fn a_file_is_found_by_a_few_letters_and_reaches_the_model() {
     let scenario =
         Scenario::new().file("src/parser 新.rs", "fn parse() {}").file("README.md", "").model([say("Read.")]);
