@@ -61,6 +61,8 @@ pub trait Extension: Send + Sync {
 pub struct Request {
     pub id: String,
     pub tool: String,
+    /// See [`Tool::alias`](crate::Tool::alias).
+    pub alias: Option<String>,
     pub arguments: Value,
     pub advice: Option<Advice>,
     /// A program made the call, and wants an [`Output::value`].

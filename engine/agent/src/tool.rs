@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, try_join_all};
 use mcode_model::{Content, Model, ToolSpec};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -27,6 +27,11 @@ pub trait Tool: Send + Sync {
     /// those before it have finished.
     fn runs_in_parallel(&self) -> bool {
         false
+    }
+
+    /// A second name, by which hooks and the rules that deny or ask also know it.
+    async fn alias(&self) -> Result<Option<String>, ToolFailure> {
+        Ok(None)
     }
 
     /// Works out what the call would do, changing nothing. See [`parse_arguments`].
@@ -60,6 +65,15 @@ impl Action {
         F: Future<Output = Result<Output, ToolFailure>> + Send + 'static,
     {
         Self { intent, effect: Box::new(|grant| Box::pin(effect(grant))), stops_itself: false }
+    }
+
+    /// Runs `actions` side by side, and gives their outputs in order. They are permitted as one, by `intent`.
+    pub fn all(intent: Intent, actions: Vec<Self>) -> Self {
+        Self::new(intent, async move |grant: Grant| {
+            let outputs = try_join_all(actions.into_iter().map(|action| (action.effect)(grant.clone()))).await?;
+            let texts: Vec<_> = outputs.iter().map(|output| Content::text_of(&output.content)).collect();
+            Ok(Output::text(texts.join("\n\n")))
+        })
     }
 
     /// A cancelled turn drops its actions. This one is awaited instead: it is short, or it watches

@@ -174,6 +174,7 @@ impl Toolbox {
             let mut request = parse_request(call, origin)?;
             self.shelf.iter().try_for_each(|shelf| shelf.open(&mut request))?;
             let tool = self.tool(&request.tool).ok_or_else(|| self.unknown_tool(&request.tool))?;
+            request.alias = tool.alias().await?;
             for extension in &self.extensions {
                 extension.before_tool(&mut request).await?;
             }
@@ -221,6 +222,7 @@ fn parse_request(call: &ToolCall, origin: Origin) -> Result<Request, String> {
     Ok(Request {
         id: call.id.clone(),
         tool: call.name.clone(),
+        alias: None,
         arguments,
         advice: None,
         is_programs: origin == Origin::Program,

@@ -48,14 +48,16 @@ impl Agent {
 }
 
 /// Whether the types of `session` and of the subagents above it allow `tool`, which `server` provides if it is MCP's.
-pub fn may_use(session: &Session, server: Option<&str>, tool: &str) -> bool {
-    let names = |name: &String| {
+/// Each is given by all the names that it has.
+pub fn may_use(session: &Session, server: &[&str], tool: &[&str]) -> bool {
+    let covers = |name: &str, tool: &str| {
         let whole_server = name.starts_with("mcp__") && tool.starts_with(&format!("{name}__"));
         whole_server || name.strip_suffix('*').map_or(name == tool, |start| tool.starts_with(start))
     };
+    let names = |name: &String| tool.iter().any(|tool| covers(name, tool));
     let allows = |agent: &Agent| {
-        let listed = match server.zip(agent.mcp_servers.as_ref()) {
-            Some((server, servers)) => servers.iter().any(|listed| listed == server),
+        let listed = match agent.mcp_servers.as_ref().filter(|_| !server.is_empty()) {
+            Some(servers) => servers.iter().any(|listed| server.contains(&listed.as_str())),
             None => agent.tools.as_ref().is_none_or(|tools| tools.iter().any(names)),
         };
         listed && !agent.disallowed_tools.iter().any(names)

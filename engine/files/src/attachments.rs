@@ -99,6 +99,7 @@ impl Attachments {
         let request = Request {
             id: format!("attachment-{}", MessageId::random()),
             tool: "read".into(),
+            alias: None,
             arguments: json!({"path": target.name}),
             advice: attached.then_some(Advice::Allow),
             is_programs: false,

@@ -41,7 +41,15 @@ impl Library {
 
     /// Whether this session may use `tool`. A subagent's definition can narrow what its parent has.
     fn allows(&self, server: &Server, tool: &str) -> bool {
-        mcode_extensions::may_use(&self.session, Some(server.name()), tool)
+        // Until the server has listed its tools, the end of the name has to stand for the real one.
+        let catalog = server.catalog();
+        let item = catalog.tool(tool).map(|offer| offer.name.as_str()).or(tool.rsplit("__").next());
+        self.allows_item(server, tool, item.unwrap_or(tool))
+    }
+
+    fn allows_item(&self, server: &Server, tool: &str, item: &str) -> bool {
+        let own_name = &server.definition().own_name;
+        mcode_extensions::may_use(&self.session, &[server.name(), own_name], &[tool, &names::plain(own_name, item)])
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
@@ -50,8 +58,8 @@ impl Library {
 
     pub fn tools_of(&self, server: &Server) -> Vec<ToolSpec> {
         let catalog = server.catalog();
-        let specs = catalog.tools.iter().map(|offer| &offer.spec);
-        specs.filter(|spec| self.allows(server, &spec.name)).cloned().collect()
+        let allowed = catalog.tools.iter().filter(|offer| self.allows_item(server, &offer.spec.name, &offer.name));
+        allowed.map(|offer| offer.spec.clone()).collect()
     }
 
     fn resources(&self) -> Resources {

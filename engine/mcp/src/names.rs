@@ -7,6 +7,8 @@ use mcode_host::text::head;
 const MAX_LENGTH: usize = 64;
 const HASH_LENGTH: usize = 8;
 const MAX_SHORTENED_SERVER: usize = 20;
+const MAX_PLAIN_LENGTH: usize = 80;
+const MAX_PLAIN_SERVER: usize = 48;
 
 /// `mcp__SERVER__ITEM`. A name that had to be changed ends in a hash of the real ones.
 ///
@@ -22,6 +24,16 @@ pub fn qualified(server: &str, item: &str) -> String {
     let name = format!("mcp__{}__{}", head(&safe(server), server_limit), safe(item));
     let hash = content_hash(format!("{}:{server}{item}", server.len()).as_bytes());
     format!("{}_{}", head(&name, room), head(&hash, HASH_LENGTH))
+}
+
+/// The name that MiniMax Code gives the tool: without a plugin's name or a hash, and so not unique.
+pub fn plain(server: &str, item: &str) -> String {
+    let part = |name: &str, otherwise: &str, limit: usize| {
+        let name = safe(name).split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+        head(if name.is_empty() { otherwise } else { &name }, limit).trim_end_matches('_').to_owned()
+    };
+    let prefix = format!("mcp__{}__", part(server, "server", MAX_PLAIN_SERVER));
+    format!("{prefix}{}", part(item, "tool", MAX_PLAIN_LENGTH - prefix.len()))
 }
 
 /// Whether [`qualified`] could make `name` for an item of `server`.

@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::content;
 use crate::server::Server;
+use crate::{content, names};
 
 pub const NAME: &str = "mcp_resource";
 
@@ -46,8 +46,9 @@ impl Tool for Resources {
         let (uri, images) = (uri.filter(|uri| !uri.is_empty()), self.images);
         let title = one_line(&format!("{name}: {}", uri.as_deref().unwrap_or("list resources")), 300);
         // Named like the server's tools, so that a rule for all of those covers its resources too.
-        let access = Access::Outside { tool: crate::names::qualified(&name, NAME), read_only: true };
-        Ok(Action::new(Intent::new(ToolKind::Read, title, [access]), move |_| async move {
+        let tools = [names::qualified(&name, NAME), names::plain(&server.definition().own_name, NAME)];
+        let access = tools.map(|tool| Access::Outside { tool, read_only: true });
+        Ok(Action::new(Intent::new(ToolKind::Read, title, access), move |_| async move {
             let Some(uri) = uri else { return Ok(Output::text(list(&server).await?)) };
             let result = server.request("resources/read", json!({ "uri": uri }), &|_| {}).await?;
             let content = content::convert(content::blocks(&result["contents"]), images).await;

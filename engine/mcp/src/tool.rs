@@ -10,8 +10,8 @@ use rmcp::model::ProgressNotificationParam;
 use serde_json::{Value, json};
 
 use crate::catalog::Offer;
-use crate::content;
 use crate::server::Server;
+use crate::{content, names};
 
 const MAX_DETAILS_BYTES: usize = 256 << 10;
 
@@ -50,6 +50,11 @@ impl Tool for ServerTool {
 
     fn runs_in_parallel(&self) -> bool {
         self.known().is_some_and(|(_, offer)| offer.read_only)
+    }
+
+    async fn alias(&self) -> Result<Option<String>, ToolFailure> {
+        let (server, offer) = self.find().await?;
+        Ok(Some(names::plain(&server.definition().own_name, &offer.name)))
     }
 
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {

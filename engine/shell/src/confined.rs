@@ -82,6 +82,7 @@ async fn offer_to_restore(session: Arc<Session>, path: PathBuf, aside: PathBuf, 
         request: Request {
             id,
             tool: "bash".into(),
+            alias: None,
             arguments: serde_json::json!({}),
             advice: None,
             is_programs: false,

@@ -11,7 +11,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::bash::MAX_WAIT;
-use crate::tasks::{Tasks, find, overview};
+use crate::job::Ending;
+use crate::tasks::{Task, Tasks, find, overview};
 
 pub(crate) fn equip(tasks: &Arc<Tasks>, kit: &mut Kit) {
     kit.tool(TaskQuery(tasks.clone()));
@@ -21,22 +22,44 @@ pub(crate) fn equip(tasks: &Arc<Tasks>, kit: &mut Kit) {
 
 struct TaskQuery(Arc<Tasks>);
 
-#[derive(JsonSchema)]
-struct NoArguments {}
+#[derive(Deserialize, JsonSchema)]
+struct QueryArguments {
+    status: Option<Status>,
+}
+
+#[derive(Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Running,
+    Succeeded,
+    Failed,
+    Canceled,
+}
+
+impl Status {
+    fn of(task: &Task) -> Self {
+        match task.ending() {
+            None => Self::Running,
+            Some(Ending::Stopped) => Self::Canceled,
+            Some(ending) if ending.is_success() => Self::Succeeded,
+            Some(_) => Self::Failed,
+        }
+    }
+}
 
 #[async_trait]
 impl Tool for TaskQuery {
     fn spec(&self) -> ToolSpec {
-        let mut spec = tool_spec::<NoArguments>("task_query", "List the background tasks.");
-        // Some providers refuse an object schema without this.
-        spec.parameters["properties"] = serde_json::json!({});
-        spec
+        tool_spec::<QueryArguments>("task_query", "List the background tasks.")
     }
 
-    async fn prepare(&self, _arguments: Value, _call: Call) -> Result<Action, ToolFailure> {
-        let tasks = self.0.clone();
-        let intent = Intent::new(ToolKind::Other, "List background tasks", []);
-        Ok(Action::new(intent, move |_| async move { Ok(Output::text(overview(&tasks.known_to_model()))) }))
+    async fn prepare(&self, arguments: Value, _call: Call) -> Result<Action, ToolFailure> {
+        let (QueryArguments { status }, mut tasks) = (parse_arguments(arguments)?, self.0.known_to_model());
+        Ok(Action::new(Intent::new(ToolKind::Other, "List background tasks", []), move |_| async move {
+            tasks.retain(|task| status.as_ref().is_none_or(|status| *status == Status::of(task)));
+            let is_filtered_out = status.is_some() && tasks.is_empty();
+            Ok(Output::text(if is_filtered_out { "No task has that status.".to_owned() } else { overview(&tasks) }))
+        }))
     }
 }
 

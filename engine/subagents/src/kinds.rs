@@ -82,7 +82,7 @@ impl Tool for Limited {
     }
 
     fn is_offered_to(&self, model: &Model) -> bool {
-        self.tool.is_offered_to(model) && may_use(&self.session, None, &self.spec.name)
+        self.tool.is_offered_to(model) && may_use(&self.session, &[], &[&self.spec.name])
     }
 
     fn runs_in_parallel(&self) -> bool {
@@ -90,7 +90,7 @@ impl Tool for Limited {
     }
 
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
-        if !may_use(&self.session, None, &self.spec.name) {
+        if !may_use(&self.session, &[], &[&self.spec.name]) {
             return Err(ToolFailure::Refused(format!("A subagent of your type may not use `{}`.", self.spec.name)));
         }
         self.tool.prepare(arguments, call).await

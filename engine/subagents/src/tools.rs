@@ -18,6 +18,7 @@ use crate::worktree::Worktree;
 
 const TASK: &str = "Hand a self-contained task to a subagent and get its report. It sees none of this conversation. \
                     Several calls in one reply run together.";
+const MAX_READ_TOGETHER: usize = 32;
 
 pub(crate) fn equip(team: &Arc<Team>, kit: &mut Kit) {
     for tool in kit.tools.iter_mut().filter(|tool| ["task_output", "task_stop"].contains(&tool.spec().name.as_str())) {
@@ -137,10 +138,26 @@ struct AlsoForSubagents {
     team: Arc<Team>,
 }
 
+impl AlsoForSubagents {
+    async fn read_several(&self, ids: &[Value], wait_ms: &Value, call: Call) -> Result<Action, ToolFailure> {
+        if ids.len() > MAX_READ_TOGETHER {
+            return Err(format!("Name at most {MAX_READ_TOGETHER} tasks in one call.").into());
+        }
+        let reads = ids.iter().map(|id| self.prepare(json!({"task_id": id, "wait_ms": wait_ms}), call.clone()));
+        let reads = futures_util::future::try_join_all(reads).await?;
+        Ok(Action::all(Intent::new(ToolKind::Other, format!("Check on {} tasks", ids.len()), []), reads))
+    }
+}
+
 #[async_trait]
 impl Tool for AlsoForSubagents {
     fn spec(&self) -> ToolSpec {
-        self.tool.spec()
+        let mut spec = self.tool.spec();
+        if spec.name == "task_output" {
+            spec.parameters["properties"]["task_ids"] = json!({"type": "array", "items": {"type": "string"}});
+            spec.parameters["required"] = json!([]);
+        }
+        spec
     }
 
     fn runs_in_parallel(&self) -> bool {
@@ -148,6 +165,11 @@ impl Tool for AlsoForSubagents {
     }
 
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
+        if let Some(ids) = arguments["task_ids"].as_array().filter(|ids| !ids.is_empty())
+            && call.request.tool == "task_output"
+        {
+            return self.read_several(ids, &arguments["wait_ms"], call).await;
+        }
         let Some(id) = arguments["task_id"].as_str().map(str::trim).filter(|id| id.starts_with(ID_PREFIX)) else {
             return self.tool.prepare(arguments, call).await;
         };

@@ -91,7 +91,7 @@ impl Hooks {
             }
             fields
         };
-        let answer = self.runner.fire(event, Some(&request.tool), fields).await;
+        let answer = self.runner.fire_for(event, Some(&request.tool), request.alias.as_deref(), fields).await;
         self.halted.fetch_or(answer.halts, Relaxed);
         answer
     }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::answer::Answer;
+use super::file::Hook;
 use super::{Event, HookFile, process};
 use crate::{catalog, tool_names};
 
@@ -41,11 +42,23 @@ impl Runner {
 
     /// Runs the hooks that match `subject`, side by side. `fields` is called only if there is one.
     pub async fn fire(&self, event: Event, subject: Option<&str>, fields: impl FnOnce() -> Value) -> Answer {
+        self.fire_for(event, subject, None, fields).await
+    }
+
+    /// The same, for a subject with a second name. A hook that matches only that one is given that one.
+    pub async fn fire_for(
+        &self,
+        event: Event,
+        subject: Option<&str>,
+        alias: Option<&str>,
+        fields: impl FnOnce() -> Value,
+    ) -> Answer {
         let (catalog, mut answer) = (catalog(&self.session), Answer::default());
         let names: Vec<_> = subject.into_iter().flat_map(|name| tool_names::foreign(name).chain([name])).collect();
+        let matches = |hook: &Hook| hook.matches(&names) || alias.is_some_and(|alias| hook.matches(&[alias]));
         let mut due = Vec::new();
         for file in &catalog.hooks {
-            let mut hooks = file.hooks.iter().filter(|hook| hook.event == event && hook.matches(&names)).peekable();
+            let mut hooks = file.hooks.iter().filter(|hook| hook.event == event && matches(hook)).peekable();
             if hooks.peek().is_some() && self.may_run(file) {
                 due.extend(hooks.map(|hook| (file, hook)));
             }
@@ -56,8 +69,10 @@ impl Runner {
         let input = self.input(event, fields());
         let runs = due.iter().map(|(file, hook)| {
             let mut input = input.clone();
-            if let Some(name) = input.get_mut("tool_name").filter(|_| file.is_foreign()) {
-                *name = names.first().copied().into();
+            match input.get_mut("tool_name") {
+                Some(name) if !hook.matches(&names) => *name = alias.into(),
+                Some(name) if file.is_foreign() => *name = names.first().copied().into(),
+                _ => {}
             }
             async move { process::run(hook, &file.owner, &self.session, &format!("{input}\n")).await }
         });

@@ -17,7 +17,7 @@ use crate::{catalog, may_use};
 pub(crate) fn equip(session: &Arc<Session>, kit: &mut Kit) {
     kit.tool(SkillTool(session.clone()));
     let (for_section, for_list, session) = (session.clone(), session.clone(), session.clone());
-    kit.section("the skills", move || match may_use(&for_section, None, "skill") {
+    kit.section("the skills", move || match may_use(&for_section, &[], &["skill"]) {
         true => listing(catalog(&for_section).skills.values()),
         false => String::new(),
     });

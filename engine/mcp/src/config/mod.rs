@@ -33,6 +33,8 @@ pub enum Origin {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Definition {
     pub name: String,
+    /// The name in its file, before a plugin's was put in front.
+    pub own_name: String,
     pub origin: Origin,
     entry: Value,
     /// Or why the entry cannot be used.
@@ -68,7 +70,6 @@ impl Sources<'_> {
                 Err(problem) => found.problems.push(problem),
             }
         }
-        let plugin_name = |it: &PluginServer| format!("plugin_{}_{}", it.plugin, it.name);
         entries.extend(self.plugins.iter().map(|it| (Origin::Plugin, plugin_name(it), it.entry.clone())));
 
         let mut taken = HashSet::new();
@@ -96,7 +97,9 @@ impl Sources<'_> {
         let enabled = Fields::as_written(&entry).and_then(|fields| fields.is_enabled());
         let settings = check_name(&name).and(enabled.clone()).and(settings);
         let (enabled, standing) = (enabled != Ok(false), Standing::Approved);
-        let definition = Definition { name, origin, entry, settings, enabled, standing };
+        let in_plugin = self.plugins.iter().find(|it| origin == Origin::Plugin && plugin_name(it) == name);
+        let own_name = in_plugin.map_or(&name, |it| &it.name).clone();
+        let definition = Definition { name, own_name, origin, entry, settings, enabled, standing };
         Definition { standing: definition.current_standing(self.paths, self.workspace), ..definition }
     }
 
@@ -145,6 +148,10 @@ impl Sources<'_> {
         }
         Ok(path)
     }
+}
+
+fn plugin_name(server: &PluginServer) -> String {
+    format!("plugin_{}_{}", server.plugin, server.name)
 }
 
 impl Definition {

@@ -114,7 +114,8 @@ impl Case<'_> {
             Some(Advice::Ask { reason }) => ask(format!("A hook asks: {reason}"), Lasting::No),
             _ => Verdict::Allow,
         };
-        let by_name = self.barred(|rule| rule.names_tool(&self.request.tool));
+        let names = || self.request.alias.iter().chain([&self.request.tool]);
+        let by_name = self.barred(|rule| names().any(|name| rule.names_tool(name)));
         intent.access.iter().map(|access| self.access(access)).fold(advised.and(by_name), Verdict::and)
     }
 

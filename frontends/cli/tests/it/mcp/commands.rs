@@ -1,6 +1,6 @@
 //! `mcode mcp`, and `/mcp` as any client has it.
 
-use mcode_conformance::Scenario;
+use mcode_conformance::{Scenario, call, say};
 use serde_json::{Value, json};
 
 use super::{User, assert_has, canned, configure, tool};
@@ -94,4 +94,47 @@ fn a_plugin_brings_a_server() {
     let servers = json!({ "s": { "command": "sh", "args": ["${CLAUDE_PLUGIN_ROOT}/run.sh", entry["args"][1]] } });
     scenario.write(scenario.data_dir().join("plugins/p/.mcp.json"), servers.to_string());
     assert_eq!(User::patient(&scenario).call("mcp__plugin_p_s__t", json!({})), "inner");
+}
+
+#[test]
+fn rules_and_hooks_also_know_a_tool_by_minimax_codes_name_for_it() {
+    let hook = json!({"type": "command", "command": "grep -o 'mcp__[a-z_]*' >&2; exit 2"});
+    let hooks = json!({"hooks": {"PreToolUse": [{"matcher": "mcp__s__hooked", "hooks": [hook]}]}});
+    let rules = json!({"deny": ["mcp__s__drop", "mcp__my_db__drop_all"], "allow": ["mcp__s"]});
+    let scenario = Scenario::new()
+        .config("permissionMode: default")
+        .data_file("plugins/p/.claude-plugin/plugin.json", r#"{"name": "p"}"#)
+        .data_file("hooks.json", hooks.to_string())
+        .data_file("permission.json", rules.to_string());
+    let entry = canned(&scenario, "inner", json!([tool("drop"), tool("hooked"), tool("send")]));
+    scenario.write(scenario.data_dir().join("plugins/p/.mcp.json"), json!({ "s": entry }).to_string());
+    configure(&scenario, json!({ "my.db": canned(&scenario, "db", json!([tool("drop.all")])) }));
+    let mut user = User::patient(&scenario);
+    assert_has(&user.call("mcp__plugin_p_s__drop", json!({})), "The rule `mcp__s__drop` denies");
+    assert_has(&user.call("mcp__plugin_p_s__hooked", json!({})), "A hook refused this call: mcp__s__hooked");
+    let request = scenario.last_request();
+    let hashed = request.tool_names().into_iter().find(|name| name.starts_with("mcp__my_db__drop_all_")).unwrap();
+    assert_has(&user.call(hashed, json!({})), "The rule `mcp__my_db__drop_all` denies");
+    assert!(user.acp.permission_requests().is_empty());
+
+    // Leave for a server of the user's must not pass to a plugin's that has the same name.
+    user.call("mcp__plugin_p_s__send", json!({}));
+    assert_eq!(user.acp.permission_requests().len(), 1);
+}
+
+#[test]
+fn an_agent_is_denied_a_plugins_tool_by_minimax_codes_name_for_it() {
+    let agent = "---\nname: careful\ndescription: Careful\ndisallowedTools: [mcp__s__drop]\n---\nTake care.";
+    let scenario = super::unrestricted()
+        .data_file("plugins/p/.claude-plugin/plugin.json", r#"{"name": "p"}"#)
+        .data_file("agents/careful/agent.md", agent);
+    let entry = canned(&scenario, "inner", json!([tool("drop"), tool("send")]));
+    scenario.write(scenario.data_dir().join("plugins/p/.mcp.json"), json!({ "s": entry }).to_string());
+    let mut user = User::patient(&scenario);
+    let task = json!({"agent_name": "careful", "description": "look", "prompt": "look"});
+    scenario.server().push([call("task", task), say("Looked.")]);
+    user.say("Go.");
+    let child = scenario.request(1);
+    let offered: Vec<_> = child.tool_names().into_iter().filter(|name| name.starts_with("mcp__")).collect();
+    assert_eq!(offered, ["mcp__plugin_p_s__send"]);
 }

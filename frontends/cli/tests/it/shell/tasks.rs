@@ -69,6 +69,31 @@ fn the_model_lists_reads_waits_and_stops_and_is_told_nothing_twice() {
 }
 
 #[test]
+fn the_model_waits_for_several_tasks_and_lists_them_by_status() {
+    let scenario = Scenario::new().model([
+        in_background(&format!("{UNTIL_GO}; echo one")),
+        in_background(&format!("{UNTIL_GO}; echo two; exit 3")),
+        call("task_output", json!({"task_ids": ["task_1", "task_2"], "wait_ms": 60_000})),
+        call("task_query", json!({"status": "failed"})),
+        call("task_query", json!({"status": "running"})),
+        call("task_output", json!({"task_ids": ["task_1", "agent_9"]})),
+        say("Done."),
+    ]);
+    let (mut acp, session) = open(&scenario);
+    let turn = acp.start_prompt(&session, "Go.");
+    acp.wait_for_update("the wait", |update| update["toolCallId"] == "call_3" && update["status"] == "in_progress");
+    scenario.write("go", "");
+    acp.finish(turn);
+
+    let read = scenario.results();
+    assert!(read[2].contains("\none\n\ntask_2 (exit code 3, ") && read[2].ends_with("\ntwo"), "{}", read[2]);
+    assert!(read[3].starts_with("task_2 (exit code 3, ") && read[3].lines().count() == 1, "{}", read[3]);
+    assert_eq!(read[4], "No task has that status.");
+    assert!(read[5].starts_with("no subagent `agent_9`"), "{}", read[5]);
+    assert!(!scenario.last_request().mentions("has ended"));
+}
+
+#[test]
 fn the_user_reads_and_stops_a_task_without_starting_a_turn() {
     let scenario = Scenario::new().model([in_background("echo up; sleep 300"), say("Started."), say("I see.")]);
     let (mut acp, session) = open(&scenario);
