@@ -58,7 +58,7 @@ impl Tool for TaskQuery {
         Ok(Action::new(Intent::new(ToolKind::Other, "List background tasks", []), move |_| async move {
             tasks.retain(|task| status.as_ref().is_none_or(|status| *status == Status::of(task)));
             let is_filtered_out = status.is_some() && tasks.is_empty();
-            Ok(Output::text(if is_filtered_out { "No task has that status.".to_owned() } else { overview(&tasks) }))
+            Ok(Output::text(if is_filtered_out { "No command has that status.".to_owned() } else { overview(&tasks) }))
         }))
     }
 }

@@ -41,6 +41,18 @@ pub enum Status {
     Stopped,
 }
 
+impl Status {
+    /// The `status` of `task_query` that lists it.
+    fn queried_as(self) -> &'static str {
+        match self {
+            Self::Waiting | Self::Running => "running",
+            Self::Finished => "succeeded",
+            Self::Failed => "failed",
+            Self::Stopped => "canceled",
+        }
+    }
+}
+
 /// One run of a subagent.
 pub struct Member {
     pub id: String,
@@ -239,7 +251,9 @@ impl Extension for Team {
     }
 
     async fn after_tool(&self, request: &Request, _intent: &Intent, output: &mut Output) {
-        let members = if request.tool == "task_query" { self.members() } else { Vec::new() };
+        let mut members = if request.tool == "task_query" { self.members() } else { Vec::new() };
+        members
+            .retain(|member| request.arguments["status"].as_str().is_none_or(|it| it == member.status().queried_as()));
         if !members.is_empty() {
             let list: String = members.iter().map(|member| format!("\n{}", member.summary())).collect();
             output.content.push(Content::Text(format!("Subagents:{list}")));

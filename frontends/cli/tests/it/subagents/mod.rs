@@ -45,6 +45,24 @@ fn a_subagent_sees_only_its_task_and_its_report_and_cost_come_back() {
 }
 
 #[test]
+fn it_is_read_and_listed_like_a_task() {
+    let parent = [
+        task("explore", "look", json!({})),
+        call("task_output", json!({"task_ids": ["agent_1"]})),
+        call("task_query", json!({"status": "succeeded"})),
+        call("task_query", json!({"status": "running"})),
+        say("Done."),
+    ];
+    let scenario = two_sides(parent, [say("Alpha.")]);
+    scenario.exec(["go"]).success();
+    let read = scenario.results();
+    assert!(
+        read[1].ends_with("look\nAlpha.") && read[2].contains("agent_1") && !read[3].contains("agent_1"),
+        "{read:?}"
+    );
+}
+
+#[test]
 fn it_is_held_to_the_token_limit_of_its_parents_turn() {
     let child = (0..20).map(|step| read(format!("missing-{step}")).tokens(400, 0));
     let scenario = two_sides([task("explore", "look", json!({})).tokens(100, 0)], child);
