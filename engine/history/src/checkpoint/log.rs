@@ -26,6 +26,9 @@ pub struct Record {
     pub gaps: Vec<String>,
     /// The generation and time of the scan before its commands, until the scan after them has been made.
     pub awaits_scan: Option<(i64, SystemTime)>,
+    /// How many of its amendments are part of it. See [`Log::amend`].
+    #[serde(default)]
+    pub amendments: usize,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -64,10 +67,25 @@ impl Log<'_> {
     }
 
     pub fn get(self, index: usize) -> Record {
-        self.0.state(&format!("{LENGTH_KEY}/{index}")).unwrap_or_else(|| Record {
+        let mut record = self.0.state(&format!("{LENGTH_KEY}/{index}")).unwrap_or_else(|| Record {
             gaps: vec!["The record of one turn's changes is unreadable.".into()],
             ..Record::default()
-        })
+        });
+        while let Some(Record { changes, .. }) = self.0.state(&amendment_key(index, &record)) {
+            record.changes.extend(changes);
+            record.amendments += 1;
+        }
+        record
+    }
+
+    /// Stores what has changed in a record that was put before, which is all at `paths`. Putting a long record
+    /// again for each file would take time by the square of their number.
+    pub fn amend(self, index: usize, record: &mut Record, paths: &[PathBuf]) -> Result<(), Failure> {
+        let changes = paths.iter().filter_map(|path| Some((path.clone(), record.changes.get(path)?.clone())));
+        self.0
+            .save_state(&amendment_key(index, record), &Record { changes: changes.collect(), ..Record::default() })?;
+        record.amendments += 1;
+        Ok(())
     }
 
     /// `index` is at most the length.
@@ -83,7 +101,12 @@ impl Log<'_> {
     }
 }
 
-/// Visits the records of every stored session. A fork has its own copy of those that it inherited.
+/// Of the next amendment.
+fn amendment_key(index: usize, record: &Record) -> String {
+    format!("{LENGTH_KEY}/{index}/{}", record.amendments)
+}
+
+/// Visits the records and amendments of every stored session. A fork has its own copy of those that it inherited.
 pub fn each_record(store: &Store, mut visit: impl FnMut(Record)) -> Result<(), Failure> {
     let read = |json: &str| serde_json::from_str(json).into_iter().for_each(&mut visit);
     store.each_state(&format!("{LENGTH_KEY}/"), read).map_err(storage_failure)

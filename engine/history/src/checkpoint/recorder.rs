@@ -18,6 +18,8 @@ use super::{CheckpointError, Result};
 
 const COMMANDS_GAP: &str = "What commands changed in ignored files, in .git or outside the workspace is not covered.";
 const CRASH_GAP: &str = "mcode stopped during a turn, so what its commands changed is not covered.";
+/// A record of more files than this is amended, and not stored anew.
+const SHORT_RECORD: usize = 32;
 
 pub struct Recorder {
     session: Arc<Session>,
@@ -80,7 +82,7 @@ impl Recorder {
     }
 
     pub(super) fn before_change(&mut self, paths: &[PathBuf]) {
-        self.update(|this, Open { record, baseline, .. }| {
+        self.update_at(Some(paths), |this, Open { record, baseline, .. }| {
             let saved = this.save_first_versions(paths, record, baseline);
             // Where that failed, this keeps a later version from being taken for the first.
             let unknown = Change { before: Version::Unsaved { stamp: 0 }, after: Version::Absent, foreign: false };
@@ -113,7 +115,7 @@ impl Recorder {
     }
 
     pub(super) fn after_change(&mut self, paths: &[PathBuf]) {
-        self.update(|this, open| {
+        self.update_at(Some(paths), |this, open| {
             let mut vault = this.vault()?;
             for path in paths {
                 let (now, _) = capture(path, &mut vault)?;
@@ -169,8 +171,13 @@ impl Recorder {
         Tree::load(&root, &resolve(&paths.state), self.session.id.as_str(), vault)
     }
 
-    /// Changes the open record, or a new one, and stores it. A failure costs the checkpoint, never the turn.
     fn update(&mut self, change: impl FnOnce(&Self, &mut Open) -> Result<()>) {
+        self.update_at(None, change);
+    }
+
+    /// Changes the open record, or a new one, and stores it. A failure costs the checkpoint, never the turn.
+    /// Unless it scans or leaves a gap, `change` touches only `paths`, if those are given.
+    fn update_at(&mut self, paths: Option<&[PathBuf]>, change: impl FnOnce(&Self, &mut Open) -> Result<()>) {
         self.recover();
         let mut open = self.open.take().unwrap_or_else(|| Open {
             index: Log(&self.session).len(),
@@ -180,6 +187,8 @@ impl Recorder {
         });
         // Where no lock can be had, no sweep gets one either.
         open.lease = open.lease.or_else(|| Lease::take(&self.session.engine.paths.state).ok());
+        let rest = |record: &Record| (record.awaits_scan, record.gaps.len());
+        let (was_long, rest_before) = (open.record.changes.len() > SHORT_RECORD, rest(&open.record));
         match change(self, &mut open) {
             Ok(()) => {}
             Err(cause @ CheckpointError::TooLarge) => {
@@ -198,7 +207,11 @@ impl Recorder {
                 open.record.add_gap(gap);
             }
         }
-        if let Err(failure) = Log(&self.session).put(open.index, &open.record) {
+        let stored = match paths.filter(|_| was_long && rest(&open.record) == rest_before) {
+            Some(paths) => Log(&self.session).amend(open.index, &mut open.record, paths),
+            None => Log(&self.session).put(open.index, &open.record),
+        };
+        if let Err(failure) = stored {
             self.session.notify(Severity::Warning, format!("/rewind may not cover this turn: {failure}"));
         }
         self.open = Some(open);

@@ -268,6 +268,31 @@ fn a_turn_that_a_crash_cut_short_can_be_undone() {
 }
 
 #[test]
+fn edits_of_many_files_can_be_undone_with_or_without_a_crash() {
+    for crashes in [false, true] {
+        let names: Vec<_> = (0..50).map(|number| number.to_string()).collect();
+        let mut story = Story::new(names.iter().fold(Scenario::new(), |it, name| it.file(name, "old")));
+        let edits = |old, new| names.iter().fold(Step::default(), |step, name| step.and(edit(name, old, new)));
+        let hold = Hold::new();
+        story.scenario.server().push([edits("old", "new"), edits("new", "newer"), say("Done.").hold(&hold)]);
+        let turn = story.acp.start_prompt(&story.session, "go");
+        hold.wait_until_reached();
+        if crashes {
+            story.acp.process().signal("KILL");
+            story.acp.close();
+            story.acp = story.scenario.acp(Version::V2);
+            story.acp.resume(&story.session);
+        } else {
+            hold.release();
+            story.acp.finish(turn);
+        }
+        assert!(names.iter().all(|name| story.scenario.read(name) == "newer"));
+        story.rewind(json!({"scope": "both"}));
+        assert!(names.iter().all(|name| story.scenario.read(name) == "old"), "crashes: {crashes}");
+    }
+}
+
+#[test]
 fn the_checklist_and_what_the_model_has_read_go_back_with_the_conversation() {
     let todo = |text| call("todowrite", json!({"todos": [{"content": text, "status": "pending"}]}));
     let mut story = Story::new(Scenario::new().file("a", "1"));
