@@ -91,7 +91,9 @@ impl Report {
         ));
         if let Err(failure) = &outcome {
             parts.push(format!("[The program failed: {ending}]"));
-            parts.extend(HINTS.iter().filter(|(kind, _)| failure.message.starts_with(kind)).map(|it| it.1.to_owned()));
+            // Once the program runs, it is data that has the wrong syntax.
+            let hints = &HINTS[usize::from(self.calls > 0)..];
+            parts.extend(hints.iter().filter(|(kind, _)| failure.message.starts_with(kind)).map(|it| it.1.to_owned()));
             parts.push(list("These calls were made, and are not undone", &self.changed));
         }
         parts.retain(|part| !part.is_empty());

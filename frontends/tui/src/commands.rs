@@ -91,7 +91,7 @@ commands! {
 pub fn instead_of(name: &str) -> Option<&'static str> {
     Some(match name.to_ascii_lowercase().as_str() {
         "checkin" | "connector" => "That needs MiniMax's own service",
-        "computer-use" => "There is no computer use; there is a browser tool",
+        "computer-use" => "That needs MiniMax's own plugin; there is a browser tool",
         _ => return None,
     })
 }

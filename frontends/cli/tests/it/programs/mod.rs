@@ -103,6 +103,8 @@ fn the_slips_that_models_make_are_forgiven_or_explained() {
         let result = outcome(&scenario, code);
         assert!(result.contains(wanted), "{code}: {result}");
     }
+    let bad_data = outcome(&scenario, "JSON.parse(await tools.read({path: 'a'}))");
+    assert!(bad_data.contains("SyntaxError") && !bad_data.contains("Write plain"), "{bad_data}");
 }
 
 #[test]
