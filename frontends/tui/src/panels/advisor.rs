@@ -44,7 +44,7 @@ async fn set(ui: &Ui, value: &str) -> Outcome {
     Ok(())
 }
 
-fn current(ui: &Ui) -> Option<String> {
+pub fn current(ui: &Ui) -> Option<String> {
     ui.with(|app| app.chat.setting(ID).map(|setting| setting.current.clone()))
 }
 

@@ -2,6 +2,7 @@
 
 use mcode_protocol::ext::session::{self, ContextPart, Spent, Status};
 
+use super::advisor;
 use crate::chat::mode;
 use crate::text::{self, Row};
 use crate::widgets::Body;
@@ -23,6 +24,7 @@ pub async fn status(ui: Ui, _: String) -> Outcome {
         ("Branch", status.branch.clone()),
         ("Model", Some(model.map_or("None yet".into(), |it| format!("{}/{} · {}", it.provider, it.id, it.format)))),
         ("Effort", model.and_then(|model| model.effort.clone())),
+        ("Advisor", advisor::current(&ui)),
         ("Mode", ui.with(|app| app.chat.value_name(mode::ID).map(String::from))),
         ("Tools", status.lightweight.then(|| "None, as the session is lightweight".into())),
         ("Context", model.map(|model| fullness(status.context_tokens, model.context_window))),

@@ -10,7 +10,7 @@ use super::Look;
 use super::output::{Output, gutter};
 use crate::diff::Patch;
 use crate::text::{self, Row, span};
-use crate::{format, style};
+use crate::{format, markdown, style};
 
 const OUTPUT_LINES: usize = 4;
 const DIFF_LINES: usize = 40;
@@ -126,8 +126,12 @@ impl Tool {
             rows.extend(text::hanging("  ".into(), &text::rows(&self.input, style::DIM), look.width));
         }
         rows.extend(self.inner_rows(look));
-        // The answers to the model's questions are the user's own words, and advice steers what follows.
-        if look.details || matches!(self.name.as_str(), "ask_user" | "advisor") {
+        // Advice steers what follows, and the answers to the model's questions are the user's own words: neither folds.
+        if self.name == "advisor" && !failed {
+            let room = look.width.saturating_sub(text::width(&gutter().content));
+            let advice = markdown::render(self.output.text(), room).into_rows();
+            rows.extend(advice.into_iter().map(|row| text::prefixed(gutter(), row)));
+        } else if look.details || self.name == "ask_user" {
             rows.extend(self.output.rows(&gutter(), style::DIM, usize::MAX, look.width));
         } else if self.kind == ToolKind::Execute || self.name == "run_code" {
             rows.extend(self.output.rows(&gutter(), style::DIM, OUTPUT_LINES, look.width));
