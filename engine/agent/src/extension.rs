@@ -69,6 +69,12 @@ pub struct Request {
     pub is_programs: bool,
 }
 
+impl Request {
+    pub fn new(id: String, tool: &str, arguments: Value) -> Self {
+        Self { id, tool: tool.to_owned(), alias: None, arguments, advice: None, is_programs: false }
+    }
+}
+
 /// An extension's opinion of a call. The gate weighs it, and no advice overrides a rule that denies.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Advice {

@@ -219,14 +219,7 @@ fn parse_request(call: &ToolCall, origin: Origin) -> Result<Request, String> {
     let arguments = serde_json::from_str(text).map(Value::Object).map_err(|error| {
         format!("Not run: the arguments are not one whole JSON object ({error}). Send the complete call again.")
     })?;
-    Ok(Request {
-        id: call.id.clone(),
-        tool: call.name.clone(),
-        alias: None,
-        arguments,
-        advice: None,
-        is_programs: origin == Origin::Program,
-    })
+    Ok(Request { is_programs: origin == Origin::Program, ..Request::new(call.id.clone(), &call.name, arguments) })
 }
 
 fn finished(call: &ToolCall, intent: &Intent, output: Output, cancel: &CancellationToken) -> CallRecord {

@@ -97,12 +97,8 @@ impl Attachments {
 
     async fn permit(&self, Wanted { target, attached, .. }: &Wanted) -> Result<(), ToolFailure> {
         let request = Request {
-            id: format!("attachment-{}", MessageId::random()),
-            tool: "read".into(),
-            alias: None,
-            arguments: json!({"path": target.name}),
             advice: attached.then_some(Advice::Allow),
-            is_programs: false,
+            ..Request::new(format!("attachment-{}", MessageId::random()), "read", json!({"path": target.name}))
         };
         let intent =
             Intent::new(ToolKind::Read, format!("Attach {}", target.name), [Access::Read(target.path.clone())]);

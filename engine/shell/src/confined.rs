@@ -79,14 +79,7 @@ async fn offer_to_restore(session: Arc<Session>, path: PathBuf, aside: PathBuf, 
     let name = name_from(&session.cwd, &path);
     let id = format!("restore:{}", name_from(&session.cwd, &aside));
     let approval = Approval {
-        request: Request {
-            id,
-            tool: "bash".into(),
-            alias: None,
-            arguments: serde_json::json!({}),
-            advice: None,
-            is_programs: false,
-        },
+        request: Request::new(id, "bash", serde_json::json!({})),
         intent: Intent::new(ToolKind::Edit, format!("Put {name} back"), []),
         reason,
         body: None,

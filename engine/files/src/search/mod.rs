@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{DirEntry, WalkState};
-use mcode_agent::{CancellationToken, Gate, Output};
+use mcode_agent::{CancellationToken, Gate, Output, Request};
 use mcode_host::walk;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -45,18 +45,20 @@ pub struct Span {
 }
 
 impl Span {
-    pub fn new(offset: Option<usize>, limit: Option<usize>, default_limit: usize) -> Result<Self, String> {
-        let (offset, limit) = (offset.unwrap_or(0), limit.filter(|&limit| limit > 0).unwrap_or(default_limit));
+    pub fn new(
+        request: &Request,
+        offset: Option<usize>,
+        limit: Option<usize>,
+        default_limit: usize,
+    ) -> Result<Self, String> {
+        let offset = offset.unwrap_or(0);
         if offset > MAX_OFFSET {
             return Err(format!("offset is at most {MAX_OFFSET}. Narrow the search instead."));
         }
-        Ok(Self { offset, limit: limit.min(MAX_LIMIT) })
-    }
-
-    /// One past what a program may have, so that too many can be told from just enough.
-    pub fn for_program(offset: Option<usize>, limit: Option<usize>) -> Result<Self, String> {
-        let limit = limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX).min(MAX_VALUES + 1);
-        Ok(Self { limit, ..Self::new(offset, None, 1)? })
+        // One past what a program may have, so that too many can be told from just enough.
+        let (default, most) =
+            if request.is_programs { (usize::MAX, MAX_VALUES + 1) } else { (default_limit, MAX_LIMIT) };
+        Ok(Self { offset, limit: limit.filter(|&limit| limit > 0).unwrap_or(default).min(most) })
     }
 
     pub fn end(self) -> usize {

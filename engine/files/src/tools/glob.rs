@@ -54,8 +54,7 @@ impl Tool for Glob {
         let base = self.0.locate(path.as_deref().unwrap_or("."));
         let target = self.0.locate(if folder.starts_with("~/") { folder.into() } else { base.path.join(folder) });
         let (is_programs, max_bytes) = (call.request.is_programs, self.0.output_budget());
-        let span =
-            if is_programs { Span::for_program(offset, limit) } else { Span::new(offset, limit, DEFAULT_LIMIT) }?;
+        let span = Span::new(&call.request, offset, limit, DEFAULT_LIMIT)?;
         let (glob, include_ignored) = (compile_glob(&target.path, glob)?, include_ignored.unwrap_or(false));
         let scope = Scope { root: target.path.clone(), glob, include_ignored, gate: call.gate };
         let (workspace, newest_first) = (self.0.root().to_owned(), sort == Some(Sort::Modified));

@@ -73,10 +73,7 @@ impl Tool for Grep {
             matcher: compile(&arguments)?,
             mode: arguments.output_mode.unwrap_or(Mode::Content),
             context: arguments.context.unwrap_or(0).min(MAX_CONTEXT),
-            span: match call.request.is_programs {
-                true => Span::for_program(arguments.offset, arguments.limit)?,
-                false => Span::new(arguments.offset, arguments.limit, DEFAULT_LIMIT)?,
-            },
+            span: Span::new(&call.request, arguments.offset, arguments.limit, DEFAULT_LIMIT)?,
             max_bytes: self.0.output_budget(),
             workspace: self.0.root().to_owned(),
         };

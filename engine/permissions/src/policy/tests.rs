@@ -10,14 +10,7 @@ fn with_case<T>(mode: Mode, enforcement: Option<&Enforcement>, judge: impl FnOnc
     let rules = rules.map(|(effect, text)| (Scope::User, Rule::parse(effect, text, &anchors).unwrap()));
     let paths = Paths::new(anchors.home.clone(), anchors.home.join("data"));
     let places = Places { paths, roots: vec![anchors.workspace.clone()], config: SandboxConfig::default() };
-    let request = Request {
-        id: String::new(),
-        tool: "tool".to_owned(),
-        alias: None,
-        arguments: ().into(),
-        advice: None,
-        is_programs: false,
-    };
+    let request = Request::new(String::new(), "tool", ().into());
     judge(Case { policy: &Policy::new(anchors, places, rules.into()), mode, request: &request, enforcement })
 }
 
