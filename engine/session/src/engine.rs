@@ -10,7 +10,8 @@ use mcode_store::{Claim, Kind, NewSession, SessionRow, Store};
 use parking_lot::Mutex;
 
 use crate::selection::Selection;
-use crate::{Kit, Parts, Session, SessionId, SessionOptions, storage_failure};
+use crate::workspace::Workspaces;
+use crate::{Kit, Parts, Session, SessionId, SessionOptions, Workspace, storage_failure};
 
 /// Adds every feature to a session that is being opened.
 pub type Equip = for<'a> fn(&'a Arc<Session>, &'a mut Kit) -> BoxFuture<'a, Result<(), Failure>>;
@@ -22,6 +23,7 @@ pub struct Engine {
     equip: Equip,
     store: OnceLock<Store>,
     open: Mutex<Vec<Arc<Session>>>,
+    workspaces: Workspaces,
     /// Two clients that resume one session at once must get the same one.
     resuming: tokio::sync::Mutex<()>,
 }
@@ -50,8 +52,20 @@ pub enum Open {
 impl Engine {
     /// Touches nothing on the disk.
     pub fn new(paths: Paths, equip: Equip) -> Arc<Self> {
-        let (parts, store, open, resuming) = Default::default();
-        Arc::new(Self { paths, parts, equip, store, open, resuming })
+        Arc::new(Self {
+            paths,
+            parts: Parts::default(),
+            equip,
+            store: OnceLock::new(),
+            open: Mutex::default(),
+            workspaces: Workspaces::default(),
+            resuming: tokio::sync::Mutex::default(),
+        })
+    }
+
+    /// The checkout that holds `folder`. Every open session that works in it has this same one.
+    pub fn workspace(&self, folder: &Path) -> Arc<Workspace> {
+        self.workspaces.holding(folder, &self.paths.home)
     }
 
     pub fn store(&self) -> Result<&Store, Failure> {

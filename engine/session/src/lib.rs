@@ -1,6 +1,7 @@
 //! Live sessions: each takes prompts, runs their turns, stores what happens and tells its clients.
 //!
-//! An [`Engine`] opens a [`Session`], and each feature adds its share to that session's [`Kit`].
+//! An [`Engine`] opens a [`Session`], and each feature adds its share to that session's [`Kit`]. A session works in
+//! a [`Workspace`], which is one checkout of a [`Project`].
 //!
 //! Invariant: nothing here knows ACP. A client is whatever implements [`Client`].
 //! Invariant: a client hears of an entry only once it is stored.
@@ -21,10 +22,12 @@ mod kit;
 mod live;
 mod options;
 mod parts;
+mod project;
 mod runner;
 mod selection;
 mod session;
 mod todos;
+mod workspace;
 
 pub use budget::{Tally, TurnOptions};
 pub use client::{Answer, Approval, Choice, ChoiceKind, Client, ClientId, Decision, Editor, Form};
@@ -38,5 +41,7 @@ pub use mcode_host::blocking;
 pub use mcode_store::Kind;
 pub use options::{McpServer, SessionOptions, SystemPrompt};
 pub use parts::Parts;
+pub use project::Project;
 pub use session::{Session, SessionId};
 pub use todos::{Priority, Todo, TodoStatus};
+pub use workspace::Workspace;

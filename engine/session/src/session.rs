@@ -17,7 +17,7 @@ use crate::budget::Spending;
 use crate::inbox::Inbox;
 use crate::journal::Position;
 use crate::selection::Selected;
-use crate::{Background, Command, Engine, Equip, Event, Kit, Parts, SessionOptions, SettingState};
+use crate::{Background, Command, Engine, Equip, Event, Kit, Parts, SessionOptions, SettingState, Workspace};
 use crate::{ask_user, briefing, runner, selection, storage_failure, todos};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -49,6 +49,8 @@ pub struct Session {
     pub id: SessionId,
     pub kind: Kind,
     pub cwd: PathBuf,
+    /// The checkout that holds `cwd`.
+    pub workspace: Arc<Workspace>,
     pub options: SessionOptions,
     pub engine: Arc<Engine>,
     /// The session that a subagent works for.
@@ -87,6 +89,7 @@ impl Session {
         let mut session = Self {
             id: SessionId(row.id.into()),
             kind: row.kind,
+            workspace: engine.workspace(row.cwd.as_ref()),
             cwd: row.cwd.into(),
             options,
             parts: Parts::default(),

@@ -1,0 +1,82 @@
+//! One repository, whichever checkout or subfolder a session works in.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use mcode_host::content_hash;
+use mcode_host::path::resolve;
+use mcode_host::text::head;
+
+/// Git's pointer files hold one path, and its config is seldom more than a few KiB.
+const MAX_GIT_FILE_BYTES: u64 = 256 * 1024;
+
+/// What trust, saved answers and memory belong to. Outside git, each folder is a project.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Project {
+    /// The main checkout, with links followed. A bare repository has none, so there it is the git folder.
+    pub root: PathBuf,
+    id: String,
+}
+
+impl Project {
+    /// The project of the checkout whose top folder is `checkout`, a path with its links followed.
+    pub(crate) fn of_checkout(checkout: &Path) -> Self {
+        let root = match repository_of_worktree(checkout) {
+            Some(repository) => main_checkout(&repository).unwrap_or(repository),
+            None => checkout.to_owned(),
+        };
+        let name = root.file_name().unwrap_or_default().to_string_lossy();
+        let name = name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
+        let hash = content_hash(root.as_os_str().as_encoded_bytes());
+        let id = format!("{}-{}", head(&name, 24), head(&hash, 24));
+        Self { root, id }
+    }
+
+    /// A file name of letters, digits, `-` and `_`. It stays the same until the project is moved.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+/// The git folder that `checkout` shares with other checkouts, if it is a linked worktree.
+fn repository_of_worktree(checkout: &Path) -> Option<PathBuf> {
+    let dot_git = checkout.join(".git");
+    let git_dir = follow_pointer(&dot_git, "gitdir:")?;
+    // Anyone can write a `.git` file that points anywhere, so the other end has to point back.
+    if follow_pointer(&git_dir.join("gitdir"), "")? != dot_git {
+        return None;
+    }
+    let worktrees = git_dir.parent()?;
+    let repository = worktrees.parent()?;
+    let is_registered = worktrees.ends_with("worktrees") && repository.join("HEAD").is_file();
+    is_registered.then(|| repository.to_owned())
+}
+
+/// The checkout whose `.git` is `repository`, or points to it.
+fn main_checkout(repository: &Path) -> Option<PathBuf> {
+    let owns_repository = |folder: &Path| {
+        let dot_git = folder.join(".git");
+        follow_pointer(&dot_git, "gitdir:").unwrap_or(dot_git) == repository
+    };
+    let parent = repository.parent()?;
+    if owns_repository(parent) {
+        return Some(parent.to_owned());
+    }
+    // A submodule's git folder lies in its superproject's, and names the checkout in `core.worktree`.
+    let config = read_git_file(&repository.join("config"))?;
+    let named = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
+    let checkout = resolve(&repository.join(named));
+    owns_repository(&checkout).then_some(checkout)
+}
+
+/// The path that one of git's pointer files holds after `prefix`.
+fn follow_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = read_git_file(file)?;
+    let target = text.strip_prefix(prefix)?.trim();
+    Some(resolve(&file.parent()?.join(target)))
+}
+
+fn read_git_file(path: &Path) -> Option<String> {
+    let file = mcode_host::platform::open_regular(path).ok()?;
+    std::io::read_to_string(file.take(MAX_GIT_FILE_BYTES)).ok()
+}
