@@ -4,6 +4,7 @@
 //!
 //! Invariant: nothing here knows ACP, SQLite or the terminal.
 
+mod arguments;
 mod continuation;
 mod entry;
 mod event;
@@ -16,6 +17,7 @@ mod tool;
 mod toolbox;
 mod turn;
 
+pub use arguments::{is_blank, parse_arguments};
 pub use async_trait::async_trait;
 pub use continuation::Continuation;
 pub use entry::{
@@ -29,6 +31,6 @@ pub use intent::{Access, FileChange, Intent, ToolKind};
 pub use repetition::RepetitionGuard;
 pub use stop::{Failure, FailureKind, Limit, Stop};
 pub use tokio_util::sync::CancellationToken;
-pub use tool::{Action, Call, Output, Shelf, Tool, ToolFailure, parse_arguments, tool_spec};
+pub use tool::{Action, Call, Output, Shelf, Tool, ToolFailure, tool_spec};
 pub use toolbox::{Answer, Toolbox};
 pub use turn::Turn;

@@ -8,7 +8,6 @@ use mcode_model::{Content, Model, ToolSpec};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -34,7 +33,7 @@ pub trait Tool: Send + Sync {
         Ok(None)
     }
 
-    /// Works out what the call would do, changing nothing. See [`parse_arguments`].
+    /// Works out what the call would do, changing nothing. See [`parse_arguments`](crate::parse_arguments).
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure>;
 }
 
@@ -178,9 +177,4 @@ fn trim_schema(schema: &mut Schema) {
     if let Some(Value::Array(values)) = schema.get_mut("enum") {
         values.retain(|value| !value.is_null());
     }
-}
-
-pub fn parse_arguments<A: DeserializeOwned>(arguments: Value) -> Result<A, ToolFailure> {
-    serde_path_to_error::deserialize(arguments)
-        .map_err(|error| format!("Invalid arguments: {error}. Correct them and call again.").into())
 }

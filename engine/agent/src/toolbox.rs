@@ -219,6 +219,9 @@ fn parse_request(call: &ToolCall, origin: Origin) -> Result<Request, String> {
     let arguments = serde_json::from_str(text).map(Value::Object).map_err(|error| {
         format!("Not run: the arguments are not one whole JSON object ({error}). Send the complete call again.")
     })?;
+    if let Some(key) = mcode_jsonc::repeated_keys(text).first() {
+        return Err(format!("Not run: the argument `{key:.80}` is given twice. Make a call for each."));
+    }
     Ok(Request { is_programs: origin == Origin::Program, ..Request::new(call.id.clone(), &call.name, arguments) })
 }
 

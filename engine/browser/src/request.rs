@@ -133,6 +133,38 @@ impl Arguments {
         }
     }
 
+    /// Refuses the arguments in `given` that belong to other actions, since this one would pass over them.
+    pub fn check_unused(&self, given: &serde_json::Value) -> Result<(), String> {
+        let used: &[&str] = match self.action {
+            Verb::Navigate | Verb::OpenTab => &["url"],
+            Verb::Back | Verb::Reload | Verb::Tabs | Verb::Console => &[],
+            Verb::Inspect => &["offset"],
+            Verb::Click => &["target", "x", "y", "button", "count"],
+            Verb::Hover | Verb::Scroll => &["target", "x", "y"],
+            Verb::Type => &["target", "text", "submit"],
+            Verb::Select => &["target", "values", "text"],
+            Verb::Press => &["target", "key"],
+            Verb::Wait => &["target", "text", "gone"],
+            Verb::Resize => &["x", "y"],
+            Verb::SwitchTab | Verb::CloseTab => &["tab"],
+            Verb::Dialog => &["accept", "text"],
+            Verb::Screenshot => &["full_page"],
+            Verb::Upload => &["target", "values", "path"],
+            Verb::Download => &["url", "target"],
+            Verb::RunScript => &["code", "path"],
+        };
+        for (name, value) in given.as_object().into_iter().flatten() {
+            let is_general = ["action", "timeout", "description", "explanation"].contains(&name.as_str());
+            // Some models fill in every field with its default.
+            let is_one_click = name == "count" && value == 1;
+            let is_default = mcode_agent::is_blank(value) || value == false || value == 0 || value == "left";
+            if !(is_general || is_default || is_one_click || used.contains(&name.as_str())) {
+                return Err(format!("Not run: `{}` does not take `{name}`. Leave it out.", self.verb()));
+            }
+        }
+        Ok(())
+    }
+
     pub fn step(self) -> Result<Step, String> {
         let verb = self.verb();
         let needs = |what: &str| format!("`{verb}` needs {what}.");

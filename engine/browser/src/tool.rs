@@ -32,6 +32,7 @@ impl Tool for BrowserTool {
 
     async fn prepare(&self, arguments: Value, call: Call) -> std::result::Result<Action, ToolFailure> {
         let arguments: Arguments = parse_arguments(arguments)?;
+        arguments.check_unused(&call.request.arguments)?;
         let (title, patience) = (arguments.title(), arguments.patience()?);
         let mut step = arguments.step()?;
         let mut access = Vec::new();

@@ -36,27 +36,35 @@ pub fn read_user_file(path: &Path) -> Result<Option<String>, ConfigError> {
     Ok(Some(text.into_owned()))
 }
 
-/// The JSON value in `path`, or nothing if the file is missing or blank.
+/// The JSON value in `path`, or nothing if the file is missing, blank or all comments.
 pub fn read_user_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, ConfigError> {
-    read_user_file(path)?.filter(|text| !text.trim().is_empty()).map(|text| parse_json(path, &text)).transpose()
+    parse_json(path, &read_user_file(path)?.unwrap_or_default())
 }
 
 /// Parses `text`, which was read from `path`, for a caller that also needs the text, say to hash it.
-pub fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, ConfigError> {
+///
+/// It may have comments and trailing commas. If it has nothing else, there is no value.
+pub fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Option<T>, ConfigError> {
+    let text = &mcode_jsonc::to_strict(text);
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
     let mut parser = serde_json::Deserializer::from_str(text);
     let value = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
         let key = error.inner().is_data().then(|| error.path().to_string()).filter(|key| key != ".");
         json_error(path, text, key, error.inner())
     })?;
     parser.end().map_err(|error| json_error(path, text, None, &error))?;
-    Ok(value)
+    Ok(Some(value))
 }
 
 fn json_error(path: &Path, text: &str, key: Option<String>, error: &serde_json::Error) -> ConfigError {
     let culprit = || text.lines().nth(error.line().checked_sub(1)?)?.get(error.column().checked_sub(1)?..);
     let message = match key {
         Some(key) => format!("{key}: {error}"),
-        None if culprit().is_some_and(|rest| rest.starts_with(['/', '#'])) => "JSON allows no comments".to_owned(),
+        None if culprit().is_some_and(|rest| rest.starts_with(['/', '#'])) => {
+            "a comment starts with `//`, or stands between `/*` and `*/`".to_owned()
+        }
         None => error.to_string(),
     };
     ConfigError::invalid(path, Some((error.line(), error.column())), &message)
@@ -82,14 +90,15 @@ mod tests {
         let expected = Ok(Some(BTreeMap::from([("中".to_owned(), vec![1])])));
         assert_eq!(read(text.as_bytes()), expected);
         assert_eq!(read(&utf16), expected);
-        assert_eq!(read(b" \r\n"), Ok(None));
+        assert_eq!(read("// why\n{\"中\": [1,],}".as_bytes()), expected);
+        assert_eq!(read(b" \r\n// none yet"), Ok(None));
     }
 
     #[test]
     fn a_fault_names_the_line_and_never_quotes_a_string() {
         let fault = |bytes: &[u8]| read(bytes).unwrap_err();
         assert_eq!(fault(b"{\n\"a\": \"sk-secret\"}"), "a.json:2: a: invalid type: text, expected a sequence");
-        assert_eq!(fault(b"{\n // why\n}"), "a.json:2: JSON allows no comments");
+        assert_eq!(fault(b"{\n # why\n}"), "a.json:2: a comment starts with `//`, or stands between `/*` and `*/`");
         assert_eq!(fault(b"{}\n{}"), "a.json:2: trailing characters");
         assert_eq!(fault(b"{\n\"\xd6\xd0\": []}"), "a.json:2: this is not UTF-8 text; save the file as UTF-8");
         assert_eq!(fault(&vec![b' '; 5 << 20]), "a.json is larger than the limit of 4 MiB");

@@ -3,11 +3,26 @@
 use std::path::{Path, PathBuf};
 
 use mcode_config::ConfigError;
+use mcode_permissions::tool_names;
 use mcode_session::Session;
 
 use crate::document::Document;
 use crate::plugins::Plugin;
-use crate::tool_names;
+
+const LIMITS: [&str; 4] = ["tools", "allowedTools", "disallowedTools", "mcpServers"];
+/// Other agents read these as limits.
+const UNSUPPORTED_LIMITS: [&str; 10] = [
+    "blockedTools",
+    "deniedTools",
+    "excludeTools",
+    "hooks",
+    "isolation",
+    "maxTurns",
+    "permission",
+    "permissionMode",
+    "readonly",
+    "sandbox_mode",
+];
 
 /// A subagent's session holds its type in [`Session::parts`], where hooks and [`may_use`] find it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -29,32 +44,47 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub(crate) fn load(file: &Path, fallback_name: &str, plugin: Option<&Plugin>) -> Result<Self, ConfigError> {
+    /// Also returns a warning for each limit in the file that will not hold as written.
+    pub(crate) fn load(
+        file: &Path,
+        fallback_name: &str,
+        plugin: Option<&Plugin>,
+    ) -> Result<(Self, Vec<String>), ConfigError> {
         let document = Document::read(file)?;
-        let tools = |key| document.list(key).map(|names| names.iter().flat_map(|it| tool_names::own(it)).collect());
-        Ok(Self {
+        let allowed = document.list("tools").or_else(|| document.list("allowedTools"));
+        let disallowed = document.list("disallowedTools").unwrap_or_default();
+        let mut doubts = document.doubts(&LIMITS, &UNSUPPORTED_LIMITS);
+        for written in allowed.iter().flatten().chain(&disallowed) {
+            let doubt = match written.split_once('(') {
+                Some((tool, _)) if tool_names::is_known(tool) => {
+                    Some(format!("a limit names whole tools, so `{written}` leaves the agent without `{tool}`"))
+                }
+                _ => tool_names::unknown(written),
+            };
+            doubts.extend(doubt.map(|doubt| format!("{}: {doubt}", file.display())));
+        }
+        let allowed = allowed.filter(|tools| *tools != ["*"]);
+        let whole_tool = |written: &String| tool_names::own(written.split('(').next().unwrap_or(written));
+        let agent = Self {
             name: Plugin::qualify(plugin, file, document.name(fallback_name)?)?,
             description: document.description()?,
-            tools: tools("tools").filter(|tools: &Vec<String>| *tools != ["*"]),
-            disallowed_tools: tools("disallowedTools").unwrap_or_default(),
+            tools: allowed.map(|tools| tools.iter().flat_map(|tool| tool_names::own(tool)).collect()),
+            disallowed_tools: disallowed.iter().flat_map(whole_tool).collect(),
             model: document.word("model").filter(|model| model != "inherit"),
             effort: document.word("effort"),
             mcp_servers: document.list("mcpServers"),
             skills: document.list("skills").unwrap_or_default(),
             prompt: plugin.map_or_else(|| document.body().to_owned(), |plugin| plugin.folders.expand(document.body())),
             file: file.to_owned(),
-        })
+        };
+        Ok((agent, doubts))
     }
 }
 
 /// Whether the types of `session` and of the subagents above it allow `tool`, which `server` provides if it is MCP's.
 /// Each is given by all the names that it has.
 pub fn may_use(session: &Session, server: &[&str], tool: &[&str]) -> bool {
-    let covers = |name: &str, tool: &str| {
-        let whole_server = name.starts_with("mcp__") && tool.starts_with(&format!("{name}__"));
-        whole_server || name.strip_suffix('*').map_or(name == tool, |start| tool.starts_with(start))
-    };
-    let names = |name: &String| tool.iter().any(|tool| covers(name, tool));
+    let names = |name: &String| tool.iter().any(|tool| tool_names::covers(name, tool));
     let allows = |agent: &Agent| {
         let listed = match agent.mcp_servers.as_ref().filter(|_| !server.is_empty()) {
             Some(servers) => servers.iter().any(|listed| server.contains(&listed.as_str())),

@@ -25,6 +25,8 @@ pub struct Catalog {
     pub mcp_servers: Vec<PluginServer>,
     /// What could not be loaded, each with its file and cause.
     pub problems: Vec<String>,
+    /// The hooks and limits that will not hold as written. Each of these is shown, however many other problems there are.
+    pub guard_warnings: Vec<String>,
 }
 
 impl Catalog {
@@ -66,7 +68,8 @@ impl Catalog {
             self.hooks.iter().map(|file| file.hooks.len()).sum::<usize>(),
             self.mcp_servers.len(),
         );
-        self.problems.iter().fold(counts, |text, problem| format!("{text}\n- Not loaded: {problem}"))
+        let text = self.guard_warnings.iter().fold(counts, |text, warning| format!("{text}\n- {warning}"));
+        self.problems.iter().fold(text, |text, problem| format!("{text}\n- Not loaded: {problem}"))
     }
 
     /// The value, or nothing once its fault has been noted.
@@ -97,7 +100,8 @@ impl Catalog {
     }
 
     fn add_skill(&mut self, kind: SkillKind, file: &Path, name: &str, plugin: Option<&Plugin>) {
-        if let Some(skill) = self.keep(Skill::load(kind, file, name, plugin)) {
+        if let Some((skill, doubts)) = self.keep(Skill::load(kind, file, name, plugin)) {
+            self.guard_warnings.extend(doubts);
             self.skills.entry(skill.name.clone()).or_insert(skill);
         }
     }
@@ -114,16 +118,25 @@ impl Catalog {
                 _ if folders.iter().any(|folder| file.starts_with(folder)) => continue,
                 _ => name.clone(),
             };
-            if let Some(agent) = self.keep(Agent::load(file, &name, plugin)) {
-                self.agents.entry(agent.name.clone()).or_insert(agent);
+            match Agent::load(file, &name, plugin) {
+                Ok((agent, doubts)) => {
+                    self.guard_warnings.extend(doubts);
+                    self.agents.entry(agent.name.clone()).or_insert(agent);
+                }
+                // It may have been meant to limit a built-in type of the same name.
+                Err(error) => self.guard_warnings.push(format!("Not loaded: {error}")),
             }
         }
     }
 
     pub(crate) fn add_hooks(&mut self, loaded: Result<Option<HookFile>, ConfigError>) {
-        if let Some(mut file) = self.keep(loaded).flatten() {
-            self.problems.append(&mut file.problems);
-            self.hooks.push(file);
+        match loaded {
+            Ok(Some(mut file)) => {
+                self.guard_warnings.append(&mut file.problems);
+                self.hooks.push(file);
+            }
+            Ok(None) => {}
+            Err(error) => self.guard_warnings.push(format!("Not loaded: {error}. None of its hooks will run.")),
         }
     }
 

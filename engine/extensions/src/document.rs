@@ -10,6 +10,7 @@ use mcode_host::text;
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 1024;
+const MAX_STRAY_LINES: usize = 12;
 
 pub(crate) struct Document {
     path: PathBuf,
@@ -19,6 +20,7 @@ pub(crate) struct Document {
 
 struct Field {
     key: String,
+    written_key: String,
     /// Everything after the colon, with the lines that continue it.
     value: String,
     line: usize,
@@ -61,7 +63,9 @@ impl Document {
         let field = line.split_once([':', '：']).map(|(key, value)| (key.trim_end().trim_matches(['"', '\'']), value));
         match (field.filter(|(key, _)| is_key(key)), self.fields.last_mut()) {
             _ if line.starts_with('#') => {}
-            (Some((key, value)), _) => self.fields.push(Field { key: fold(key), value: value.into(), line: number }),
+            (Some((key, value)), _) => {
+                self.fields.push(Field { key: fold(key), written_key: key.into(), value: value.into(), line: number })
+            }
             (None, Some(last)) => last.value.push_str(line),
             (None, None) if line.trim().is_empty() => {}
             (None, None) => return Err(self.fault(number, "expected an unindented `key: value` line")),
@@ -101,12 +105,45 @@ impl Document {
         }
     }
 
-    /// `a, b`, `[a, b]`, or a line for each item.
+    /// `a, b`, `a b`, `[a, b]`, or a line for each item. The items of a repeated key add up.
     pub fn list(&self, key: &str) -> Option<Vec<String>> {
-        let written = &self.field(key).filter(|field| !field.value.trim().is_empty())?.value;
-        let items = written.lines().map(without_comment).flat_map(|line| line.split([',', '[', ']']));
-        let items = items.map(|item| unquoted(item.trim().trim_start_matches("- ")));
-        Some(items.filter(|item| !item.is_empty()).map(str::to_owned).collect())
+        let key = fold(key);
+        let is_given = |field: &&Field| field.key == key && !field.value.trim().is_empty();
+        let mut fields = self.fields.iter().filter(is_given).peekable();
+        fields.peek()?;
+        Some(fields.flat_map(|field| field.value.lines()).flat_map(items_of).collect())
+    }
+
+    /// A warning for each place where one of `limits` seems meant and is not read, and for each `unsupported` key.
+    pub fn doubts(&self, limits: &[&str], unsupported: &[&str]) -> Vec<String> {
+        let among = |keys: &[&str], key: &str| keys.iter().any(|it| fold(it) == key);
+        // Only the start of the body is searched, since further down such a line is an example.
+        let start = if self.fields.is_empty() { self.rest.split("```").next().unwrap_or_default() } else { "" };
+        let is_limit =
+            |line: &str| line.split_once([':', '：']).is_some_and(|(key, _)| among(limits, &fold(key.trim())));
+        let mut doubts = Vec::new();
+        if let Some(index) = start.lines().take(MAX_STRAY_LINES).position(is_limit) {
+            doubts.push(self.fault(index + 1, "this has no effect, since the file does not start with a `---` line"));
+        }
+        for Field { key, written_key, value, line } in &self.fields {
+            let is_near = |limit: &&&str| strsim::damerau_levenshtein(&fold(limit), key) <= 1 + key.len() / 10;
+            let doubt = match limits.iter().find(is_near) {
+                _ if among(unsupported, key) => Some(format!("mcode does not enforce `{written_key}`")),
+                Some(_) if among(limits, key) && value.trim().is_empty() => {
+                    Some(format!("`{written_key}` is empty, so it limits nothing"))
+                }
+                Some(limit) if !among(limits, key) => Some(format!("`{written_key}` has no effect; write `{limit}`")),
+                _ => None,
+            };
+            doubts.extend(doubt.map(|doubt| self.fault(*line, doubt)));
+            let is_block = value.trim_start().starts_with(['|', '>']);
+            if let Some(index) = value.lines().skip(1).position(is_limit)
+                && !is_block
+            {
+                doubts.push(self.fault(line + index + 1, "this has no effect, since it is indented"));
+            }
+        }
+        doubts.iter().map(ToString::to_string).collect()
     }
 
     /// The `name` field, else `fallback`, as one word that can follow a slash.
@@ -133,8 +170,26 @@ impl Document {
 }
 
 /// `disallowedTools`, `disallowed-tools` and `Disallowed_Tools` are one key.
-fn fold(key: &str) -> String {
+pub(crate) fn fold(key: &str) -> String {
     key.to_lowercase().replace(['-', '_'], "")
+}
+
+/// What stands between the names of a list, as typed on any keyboard.
+pub(crate) fn is_separator(c: char) -> bool {
+    c.is_whitespace() || ",;|，；、｜".contains(c)
+}
+
+/// The items on one line of a list. What is in round brackets stays with its name, as in `Bash(git push:*)`.
+fn items_of(line: &str) -> Vec<String> {
+    let line = without_comment(line).trim();
+    let line = line.strip_prefix("- ").or_else(|| line.strip_prefix("* ")).unwrap_or(line);
+    let mut is_in_brackets = false;
+    let items = line.split(|c| {
+        is_in_brackets = c == '(' || (is_in_brackets && c != ')');
+        !is_in_brackets && (is_separator(c) || "[]【】\"'“”‘’`".contains(c))
+    });
+    // The marks that open a block of YAML are no items.
+    items.filter(|item| !["", ">", ">-", "-"].contains(item)).map(str::to_owned).collect()
 }
 
 fn without_comment(value: &str) -> &str {
@@ -176,7 +231,17 @@ mod tests {
 
     #[test]
     fn a_list_reads_the_same_in_every_spelling() {
-        for written in ["read, grep # few", "[read, \"grep\"]", "\n  - read\n  - grep", "\n- read\n- grep"] {
+        for written in [
+            "read, grep # few",
+            "read，grep",
+            "read grep",
+            "“read”、grep；",
+            ">-\n  read\n  grep",
+            "read\ntools: grep",
+            "[read, \"grep\"]",
+            "\n  - read\n  - grep",
+            "\n- read\n- grep",
+        ] {
             assert_eq!(parse(&format!("---\ntools: {written}\n---")).list("tools").unwrap(), ["read", "grep"]);
         }
         assert_eq!(parse("---\ntools: []\n---").list("tools"), Some(vec![]));

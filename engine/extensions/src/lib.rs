@@ -9,7 +9,6 @@ mod document;
 pub mod hooks;
 pub mod plugins;
 mod skills;
-mod tool_names;
 
 use std::sync::Arc;
 
@@ -25,7 +24,11 @@ const MAX_PROBLEMS_SHOWN: usize = 10;
 /// Comes after the permissions, and after the features whose commands a skill must not shadow.
 pub fn equip(session: &Arc<Session>, kit: &mut Kit) -> Result<(), Failure> {
     if session.parent.is_none() {
-        let problems = &discover(session).problems;
+        let catalog = discover(session);
+        for warning in &catalog.guard_warnings {
+            session.notify(Severity::Warning, warning);
+        }
+        let problems = &catalog.problems;
         for problem in problems.iter().take(MAX_PROBLEMS_SHOWN) {
             session.notify(Severity::Warning, format!("Not loaded: {problem}"));
         }

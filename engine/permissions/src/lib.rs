@@ -16,6 +16,7 @@ mod policy;
 mod question;
 mod rulebook;
 pub mod rules;
+pub mod tool_names;
 pub mod trust;
 
 use std::sync::Arc;

@@ -63,6 +63,10 @@ impl Rulebook {
         for (effect, text) in allowed.chain(session.options.deny.iter().map(|it| (Effect::Deny, it))) {
             book.rules.push((Scope::Launch, Rule::parse(effect, text, anchors).map_err(Failure::invalid)?));
         }
+        for (_, rule) in book.rules.iter().filter(|(_, rule)| rule.effect != Effect::Allow) {
+            let cause = crate::tool_names::idle_rule(rule);
+            book.warnings.extend(cause.map(|cause| format!("The rule `{rule}` guards nothing: {cause}")));
+        }
         Ok(book)
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcode_agent::{Access, Action, Call, Failure, Intent, Output, Tool, ToolFailure, ToolKind};
-use mcode_agent::{async_trait, parse_arguments, tool_spec};
+use mcode_agent::{async_trait, is_blank, parse_arguments, tool_spec};
 use mcode_host::text::one_line;
 use mcode_model::ToolSpec;
 use mcode_session::Kit;
@@ -138,8 +138,29 @@ struct AlsoForSubagents {
     team: Arc<Team>,
 }
 
+/// The arguments of a call that names a subagent, or several tasks.
+#[derive(Deserialize, JsonSchema)]
+struct Checks {
+    task_id: Option<String>,
+    task_ids: Option<Vec<String>>,
+    wait_ms: Option<u64>,
+    offset: Option<u64>,
+}
+
+impl Checks {
+    fn wait(&self) -> Result<u64, &'static str> {
+        match self.offset {
+            Some(1..) => Err("`offset` applies only to one command's output. Leave it out."),
+            _ => Ok(self.wait_ms.unwrap_or(0)),
+        }
+    }
+}
+
 impl AlsoForSubagents {
-    async fn read_several(&self, ids: &[Value], wait_ms: &Value, call: Call) -> Result<Action, ToolFailure> {
+    async fn read_several(&self, checks: Checks, call: Call) -> Result<Action, ToolFailure> {
+        let wait_ms = checks.wait()?;
+        let mut ids = checks.task_ids.unwrap_or_default();
+        ids.extend(checks.task_id.filter(|id| !id.is_empty() && !ids.contains(id)));
         if ids.len() > MAX_READ_TOGETHER {
             return Err(format!("Name at most {MAX_READ_TOGETHER} tasks in one call.").into());
         }
@@ -165,17 +186,18 @@ impl Tool for AlsoForSubagents {
     }
 
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
-        if let Some(ids) = arguments["task_ids"].as_array().filter(|ids| !ids.is_empty())
-            && call.request.tool == "task_output"
-        {
-            return self.read_several(ids, &arguments["wait_ms"], call).await;
+        if !is_blank(&arguments["task_ids"]) && call.request.tool == "task_output" {
+            return self.read_several(parse_arguments(arguments)?, call).await;
+        }
+        if !is_blank(&arguments["task_ids"]) {
+            return Err("Stop one task at a time, with `task_id`.".into());
         }
         let Some(id) = arguments["task_id"].as_str().map(str::trim).filter(|id| id.starts_with(ID_PREFIX)) else {
             return self.tool.prepare(arguments, call).await;
         };
         let (member, stops) =
             (self.team.member(id).map_err(|failure| failure.message)?, call.request.tool == "task_stop");
-        let wait = Duration::from_millis(arguments["wait_ms"].as_u64().unwrap_or(0));
+        let wait = Duration::from_millis(parse_arguments::<Checks>(arguments.clone())?.wait()?);
         let intent = Intent::new(ToolKind::Think, format!("{} {id}", if stops { "Stop" } else { "Check on" }), []);
         Ok(Action::new(intent, async move |_| {
             let ended = member.attend();

@@ -188,6 +188,6 @@ fn writable(file: PathBuf) -> Result<PathBuf, Error> {
 fn output_schema(given: &str, base: &Path) -> Result<Value, Error> {
     let is_inline = given.trim_start().starts_with('{');
     let text = if is_inline { given.to_owned() } else { input::read_text("--output-schema", &base.join(given))? };
-    let schema = serde_json::from_str(&text).map(Value::Object);
+    let schema = serde_json::from_str(&mcode_jsonc::to_strict(&text)).map(Value::Object);
     schema.map_err(|error| Error::invalid(format!("--output-schema is not a JSON object: {error}")))
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use mcode_config::{ConfigError, Paths, parse_json, read_user_file};
 use mcode_host::text::one_line;
 use mcode_permissions::trust::Item;
-use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::matcher::Matcher;
 use super::process::PROJECT_VARIABLES;
 use crate::plugins::PluginFolders;
 
@@ -74,7 +74,7 @@ pub struct HookFile {
     pub path: PathBuf,
     pub owner: Owner,
     pub hooks: Vec<Hook>,
-    /// The entries that were left out, and why.
+    /// What in it was left out or has no effect, and why.
     pub(crate) problems: Vec<String>,
 }
 
@@ -84,13 +84,6 @@ pub struct Hook {
     pub command: String,
     pub timeout: Duration,
     matcher: Matcher,
-}
-
-#[derive(Debug, Clone)]
-enum Matcher {
-    Any,
-    Names(Vec<String>),
-    Pattern(Regex),
 }
 
 #[derive(Deserialize)]
@@ -118,6 +111,8 @@ struct Handler {
     kind: Option<String>,
     command: Option<String>,
     timeout: Option<f64>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
 }
 
 impl HookFile {
@@ -137,51 +132,67 @@ impl HookFile {
     }
 
     pub(crate) fn read(path: &Path, owner: impl FnOnce(&str) -> Owner) -> Result<Option<Self>, ConfigError> {
-        let text = read_user_file(path)?.filter(|text| !text.trim().is_empty());
-        text.map(|text| Self::parse(path, &text, owner(&text))).transpose()
+        let text = read_user_file(path)?.unwrap_or_default();
+        Self::parse(path, &text, owner(&text))
     }
 
-    pub(crate) fn parse(path: &Path, text: &str, owner: Owner) -> Result<Self, ConfigError> {
-        let Written { enabled, hooks, mut rest } = parse_json(path, text)?;
+    /// Returns `None` for a text that is blank or all comments.
+    pub(crate) fn parse(path: &Path, text: &str, owner: Owner) -> Result<Option<Self>, ConfigError> {
+        let Some(Written { enabled, hooks, mut rest }) = parse_json(path, text)? else { return Ok(None) };
         let mut file = Self { path: path.to_owned(), owner, hooks: Vec::new(), problems: Vec::new() };
+        if enabled == Some(false) {
+            return Ok(Some(file));
+        }
+        for key in mcode_jsonc::repeated_keys(text) {
+            file.note(&key, "it is given twice, and only the last counts");
+        }
         // A manifest's own `hooks` holds the events directly.
         rest.retain(|key, _| !["$schema", "description", "schemaVersion", "version"].contains(&key.as_str()));
-        for (name, groups) in hooks.unwrap_or(rest).into_iter().filter(|_| enabled != Some(false)) {
+        for (name, groups) in hooks.into_iter().flatten().chain(rest) {
             match (Event::named(&name), groups) {
                 (Some(event), Value::Array(groups)) => groups.into_iter().for_each(|group| file.add(event, group)),
                 (Some(_), _) => file.note(&name, "expected a list"),
                 (None, _) => file.note(&name, "mcode has no such event"),
             }
         }
-        Ok(file)
+        Ok(Some(file))
     }
 
     fn note(&mut self, event: &str, fault: impl AsRef<str>) {
-        self.problems.push(format!(
-            "{}: {}: {}",
-            self.path.display(),
-            one_line(event, 60),
-            one_line(fault.as_ref(), 300)
-        ));
+        let event = one_line(event, 60);
+        let fault = one_line(fault.as_ref(), 300);
+        self.problems.push(format!("Not loaded: {}: {event}: {fault}", self.path.display()));
     }
 
     fn add(&mut self, event: Event, group: Value) {
-        let group = Group::deserialize(group).map_err(|error| error.to_string());
-        match group.and_then(|group| Ok((Matcher::parse(group.matcher.as_deref().unwrap_or(""))?, group.hooks))) {
-            Ok((matcher, handlers)) => {
-                for handler in handlers {
-                    match self.hook(event, &matcher, handler) {
-                        Ok(hook) => self.hooks.push(hook),
-                        Err(fault) => self.note(&event.name(), fault),
-                    }
-                }
+        let group = match Group::deserialize(group) {
+            Ok(group) => group,
+            Err(error) => return self.note(&event.name(), error.to_string()),
+        };
+        let written = group.matcher.unwrap_or_default();
+        let matcher = match Matcher::parse(&written) {
+            Ok(matcher) => matcher,
+            Err(fault) => return self.note(&event.name(), fault),
+        };
+        for doubt in matcher.doubts(event, &written) {
+            self.warn(event, &doubt);
+        }
+        for handler in group.hooks {
+            match self.hook(event, &matcher, handler) {
+                Ok(hook) => self.hooks.push(hook),
+                Err(fault) => self.note(&event.name(), fault),
             }
-            Err(fault) => self.note(&event.name(), fault),
         }
     }
 
-    fn hook(&self, event: Event, matcher: &Matcher, handler: Value) -> Result<Hook, String> {
-        let Handler { kind, command, timeout } = Handler::deserialize(handler).map_err(|error| error.to_string())?;
+    /// Notes a doubt about a hook that was loaded all the same.
+    fn warn(&mut self, event: Event, doubt: &str) {
+        self.problems.push(format!("{}: {}: {}", self.path.display(), event.name(), one_line(doubt, 300)));
+    }
+
+    fn hook(&mut self, event: Event, matcher: &Matcher, handler: Value) -> Result<Hook, String> {
+        let Handler { kind, command, timeout, rest } =
+            Handler::deserialize(handler).map_err(|error| error.to_string())?;
         if let Some(kind) = kind.filter(|kind| !kind.trim().eq_ignore_ascii_case("command")) {
             return Err(format!("a hook of type `{kind}` is not run; only `command` is"));
         }
@@ -189,6 +200,9 @@ impl HookFile {
         let seconds = timeout.unwrap_or(if self.is_foreign() { 60.0 } else { 5.0 });
         if seconds <= 0.0 {
             return Err("`timeout` must be a positive number of seconds".to_owned());
+        }
+        for key in rest.keys().filter(|key| !["description", "name", "statusMessage"].contains(&key.as_str())) {
+            self.warn(event, &format!("a hook's `{key}` has no effect"));
         }
         let timeout = Duration::from_secs_f64(seconds.min(MAX_TIMEOUT_SECONDS));
         Ok(Hook { event, command, timeout, matcher: matcher.clone() })
@@ -212,33 +226,11 @@ impl HookFile {
 impl Hook {
     /// Whether it is for a subject that goes by `names`. An event without a subject has none.
     pub(crate) fn matches(&self, names: &[&str]) -> bool {
-        names.is_empty()
-            || names.iter().any(|name| match &self.matcher {
-                Matcher::Any => true,
-                Matcher::Names(wanted) => wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(name)),
-                Matcher::Pattern(pattern) => pattern.is_match(name),
-            })
+        names.is_empty() || names.iter().any(|name| self.matcher.matches(name))
     }
 
     pub fn summary(&self) -> String {
         format!("{}: {}", self.event.name(), self.command)
-    }
-}
-
-impl Matcher {
-    fn parse(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        if text.is_empty() || text == "*" {
-            return Ok(Self::Any);
-        }
-        if text.chars().all(|c| c.is_alphanumeric() || "_-|, ".contains(c)) {
-            return Ok(Self::Names(text.split(['|', ',']).map(|name| name.trim().to_owned()).collect()));
-        }
-        // `mcp__github__*` is meant as a glob, and as a pattern it would match no tool.
-        let is_glob = text.chars().all(|c| c.is_alphanumeric() || "_-|*".contains(c));
-        let pattern = if is_glob { text.replace('*', ".*") } else { text.to_owned() };
-        let pattern = RegexBuilder::new(&format!("^(?:{pattern})$")).case_insensitive(true).size_limit(1 << 20).build();
-        pattern.map(Self::Pattern).map_err(|_| format!("the matcher `{text}` is not a regular expression"))
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod answer;
 mod file;
+mod matcher;
+mod printed;
 mod process;
 mod runner;
 

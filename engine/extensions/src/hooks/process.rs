@@ -20,6 +20,8 @@ pub(super) struct Exit {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
+    /// The end of stdout was not kept.
+    pub is_cut: bool,
 }
 
 /// The error says how it failed. Dropping the future stops the command.
@@ -61,7 +63,7 @@ pub(super) async fn run(hook: &Hook, owner: &Owner, session: &Session, input: &s
         tokio::spawn(async move { closing.run_until_cancelled(child.wait_for_all()).await });
     }
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned();
-    Ok(Exit { status, stdout: text(&stdout), stderr: text(&stderr) })
+    Ok(Exit { status, stdout: text(&stdout), stderr: text(&stderr), is_cut: stdout.len() == MAX_OUTPUT_BYTES })
 }
 
 /// Reads to the end, so that the hook never blocks, and keeps only the start.

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use mcode_agent::{Notice, Severity};
 use mcode_host::text::one_line;
 use mcode_permissions::trust::{Trust, announce_skipped};
-use mcode_permissions::{Mode, Permissions};
+use mcode_permissions::{Mode, Permissions, tool_names};
 use mcode_session::Session;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 use super::answer::Answer;
 use super::file::Hook;
 use super::{Event, HookFile, process};
-use crate::{catalog, tool_names};
+use crate::catalog;
 
 pub(super) struct Runner {
     pub session: Arc<Session>,
@@ -78,7 +78,7 @@ impl Runner {
         });
         let runs: Vec<_> = runs.collect();
         for ((file, hook), exit) in due.iter().zip(join_all(runs).await) {
-            if let Err(fault) = exit.and_then(|exit| answer.add(event, exit)) {
+            for fault in exit.map_or_else(|fault| vec![fault], |exit| answer.add(event, exit)) {
                 let (command, file) = (one_line(&hook.command, 120), file.path.display());
                 self.session
                     .notify(Severity::Warning, format!("The {} hook `{command}` of {file} {fault}", event.name()));

@@ -156,7 +156,7 @@ impl Plugin {
             let owner = Owner::Plugin { folders: self.folders.clone(), foreign: self.is_foreign() };
             catalog.add_hooks(match part {
                 Part::At(path) => HookFile::read(&path, |_| owner),
-                Part::Inline(hooks) => HookFile::parse(&self.manifest, &hooks.to_string(), owner).map(Some),
+                Part::Inline(hooks) => HookFile::parse(&self.manifest, &hooks.to_string(), owner),
             });
         }
         for part in self.parts("mcpServers", ".mcp.json", catalog) {

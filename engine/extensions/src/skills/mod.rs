@@ -37,14 +37,15 @@ pub struct Skill {
 }
 
 impl Skill {
+    /// Also returns a warning for each limit in the file that will not hold.
     pub(crate) fn load(
         kind: SkillKind,
         file: &Path,
         fallback_name: &str,
         plugin: Option<&Plugin>,
-    ) -> Result<Self, ConfigError> {
+    ) -> Result<(Self, Vec<String>), ConfigError> {
         let document = Document::read(file)?;
-        Ok(Self {
+        let skill = Self {
             kind,
             name: Plugin::qualify(plugin, file, document.name(fallback_name)?)?,
             description: document.description()?,
@@ -53,7 +54,8 @@ impl Skill {
             for_model: kind == SkillKind::Skill && document.flag("disable-model-invocation")? != Some(true),
             for_user: document.flag("user-invocable")? != Some(false),
             plugin: plugin.map(|plugin| plugin.folders.clone()),
-        })
+        };
+        Ok((skill, document.doubts(&["disable-model-invocation", "user-invocable"], &["disallowed-tools", "hooks"])))
     }
 
     /// What the model reads when this is invoked with `arguments`. The file is read afresh.

@@ -46,6 +46,9 @@ impl Tool for Edit {
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
         let Arguments { path, old_string, new_string, replace_all, edits } = parse_arguments(arguments)?;
         let mut changes = edits.unwrap_or_default();
+        for change in &mut changes {
+            change.replace_all = change.replace_all.or(replace_all);
+        }
         match (old_string, new_string) {
             // Some models fill in every field, the unused ones with nothing.
             (old, new) if !changes.is_empty() && old.iter().chain(&new).all(String::is_empty) => {}

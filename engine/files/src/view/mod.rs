@@ -61,6 +61,9 @@ pub async fn show(
             blocking(move || list(&path, &*gate, &window)).await.map_err(explain)?
         }
         Kind::Pdf(file) => show_pdf(file, &window).await.map_err(explain)?,
+        Kind::Other if window.pages.as_ref().is_some_and(|pages| !pages.trim().is_empty()) => {
+            return Err(format!("`pages` is for a PDF, and {} is none. Use `offset` and `limit`.", target.name));
+        }
         Kind::Other => show_text(workspace, &target.path, window).await.map_err(explain)?,
     };
     Ok(vec![Content::Text(target.remark().into_iter().chain([text]).collect::<Vec<_>>().join("\n"))])
@@ -70,6 +73,9 @@ pub async fn show(
 pub async fn exact_text(workspace: &Workspace, target: &Target, window: &Window) -> Result<Option<String>, String> {
     let (path, explain) = (target.path.clone(), |error| target.explain(&error));
     let Kind::Other = blocking(move || kind_of(&path)).await.map_err(explain)? else { return Ok(None) };
+    if window.column.is_some_and(|column| column > 1) {
+        return Err("A program gets whole lines, so `column` does not apply. Slice the text instead.".to_owned());
+    }
     let Snapshot { bytes, version } = Snapshot::take(workspace, &target.path).await.map_err(explain)?;
     let (bytes, hash) = bytes.zip(version.hash).ok_or_else(|| explain(ErrorKind::NotFound.into()))?;
     let charset = Charset::of(&bytes).ok_or_else(|| explain(io::Error::other(BINARY)))?;

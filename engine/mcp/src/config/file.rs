@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mcode_config::read_user_json;
+use mcode_config::{parse_json, read_user_file};
 use serde_json::{Map, Value};
 
 use super::entry::same_key;
@@ -11,6 +11,7 @@ const KEY: &str = "mcpServers";
 
 pub struct ServerFile {
     path: PathBuf,
+    text: String,
     document: Map<String, Value>,
     /// As the file spells it.
     key: String,
@@ -20,8 +21,9 @@ pub struct ServerFile {
 impl ServerFile {
     /// A file that does not exist has no servers.
     pub fn read(path: &Path) -> Result<Self, String> {
+        let text = read_user_file(path).map_err(|error| error.to_string())?.unwrap_or_default();
         let mut document: Map<String, Value> =
-            read_user_json(path).map_err(|error| error.to_string())?.unwrap_or_default();
+            parse_json(path, &text).map_err(|error| error.to_string())?.unwrap_or_default();
         let key = document.keys().find(|key| same_key(key, KEY) || same_key(key, "servers")).cloned();
         let servers = match key.as_ref().map(|key| document[key].take()) {
             Some(Value::Object(servers)) => servers,
@@ -33,13 +35,14 @@ impl ServerFile {
                 return Err(format!("{}: `{KEY}` must be an object with an entry for each name", path.display()));
             }
         };
-        Ok(Self { path: path.to_owned(), document, key: key.unwrap_or_else(|| KEY.to_owned()), servers })
+        Ok(Self { path: path.to_owned(), text, document, key: key.unwrap_or_else(|| KEY.to_owned()), servers })
     }
 
-    /// Keeps the file's other keys and their order. A new file that is `private` is for its owner only.
+    /// Keeps the file's comments, its other keys and their order. A new file that is `private` is for its owner only.
     pub fn save(mut self, private: bool) -> Result<(), String> {
         self.document.insert(self.key, self.servers.into());
-        let text = format!("{:#}\n", Value::from(self.document));
+        let text = mcode_jsonc::update(&self.text, &self.document)
+            .map_err(|error| format!("cannot change {}: {error}", self.path.display()))?;
         let saved = match self.path.parent() {
             Some(folder) if private && !self.path.exists() => mcode_host::platform::create_private_dir(folder)
                 .and_then(|()| mcode_host::atomic::write_private(&self.path, text.as_bytes())),

@@ -44,6 +44,8 @@ struct Matcher {
     pattern: Option<String>,
     #[serde(default)]
     actions: Vec<String>,
+    #[serde(flatten)]
+    others: serde_json::Map<String, Value>,
 }
 
 impl RuleFile {
@@ -51,13 +53,13 @@ impl RuleFile {
     pub fn parse(path: &Path, text: &str, anchors: &Anchors) -> Result<Self, ConfigError> {
         let invalid = |message| ConfigError::Invalid { path: path.to_owned(), line: None, message };
         let mut file = Self::default();
-        if text.trim().is_empty() {
-            return Ok(file);
-        }
-        if text.trim_start().starts_with('[') {
+        if mcode_jsonc::to_strict(text).trim_start().starts_with('[') {
             return Err(invalid("expected an object with `allow`, `ask` and `deny` lists".to_owned()));
         }
-        let Written { allow, ask, deny, .. } = parse_json(path, text)?;
+        let Some(Written { allow, ask, deny, .. }) = parse_json(path, text)? else { return Ok(file) };
+        if let Some(key) = mcode_jsonc::repeated_keys(text).first() {
+            return Err(invalid(format!("a rule has `{key:.60}` twice; write a rule for each")));
+        }
         for (effect, entries) in [(Effect::Deny, deny), (Effect::Ask, ask), (Effect::Allow, allow)] {
             for entry in entries.iter().flatten() {
                 let parse = |texts: Vec<String>| texts.iter().map(|text| Rule::parse(effect, text, anchors)).collect();
@@ -78,7 +80,12 @@ fn as_texts(entry: &Value) -> Result<Vec<String>, RuleError> {
     }
     let Structured { tool_name, matcher } = Structured::deserialize(entry)
         .map_err(|error| RuleError::new(&entry.to_string(), format!("is neither text nor a rule object: {error}")))?;
-    let Some(Matcher { pattern: Some(pattern), actions }) = matcher else { return Ok(vec![tool_name]) };
+    // With `pattern` or `actions` misspelt, the rule would cover something else than was meant.
+    let mut others = matcher.iter().flat_map(|matcher| matcher.others.keys());
+    if let Some(key) = others.find(|key| *key != "kind") {
+        return Err(RuleError::new(&entry.to_string(), format!("has the unknown key `{key:.60}` in its matcher")));
+    }
+    let Some(Matcher { pattern: Some(pattern), actions, .. }) = matcher else { return Ok(vec![tool_name]) };
     let tool_of = |action: &String| match action.trim().to_lowercase().as_str() {
         "read" => Ok("read"),
         "write" | "edit" | "delete" => Ok("edit"),

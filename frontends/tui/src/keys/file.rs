@@ -1,7 +1,7 @@
 //! `tui/keybindings.json`, which gives an action's id a key or a list of keys.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use serde_json::{Map, Value};
 
@@ -70,8 +70,7 @@ pub fn save(file: &Path, action: Action, keys: &[&str]) -> Result<(), String> {
         if !keys.is_empty() {
             changes.insert(action.id().into(), keys.iter().map(|key| key.to_lowercase()).collect());
         }
-        file.parent().map_or(Ok(()), fs::create_dir_all)?;
-        fs::write(file, format!("{:#}\n", Value::Object(changes)))
+        json_file::write(file, &changes)
     };
     write().map_err(|error| format!("{}: {error}", file.display()))
 }

@@ -1,5 +1,6 @@
 //! Skills, commands, hooks and plugins.
 
+mod guards;
 mod hooks;
 mod plugins;
 mod skills;

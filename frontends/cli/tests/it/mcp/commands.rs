@@ -37,9 +37,9 @@ fn servers_added_at_once_are_all_kept() {
 
 #[test]
 fn a_file_that_cannot_be_read_is_never_overwritten() {
-    let scenario = Scenario::new().data_file("mcp.json", "{ // mine\n}");
-    scenario.run(["mcp", "add", "a", "b"]).exited(2).stderr_has("mcp.json:1: JSON allows no comments");
-    assert_eq!(scenario.read(scenario.data_dir().join("mcp.json")), "{ // mine\n}");
+    let scenario = Scenario::new().data_file("mcp.json", "{ # mine\n}");
+    scenario.run(["mcp", "add", "a", "b"]).exited(2).stderr_has("mcp.json:1: a comment starts with `//`");
+    assert_eq!(scenario.read(scenario.data_dir().join("mcp.json")), "{ # mine\n}");
 }
 
 #[test]

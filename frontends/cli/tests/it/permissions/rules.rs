@@ -148,7 +148,7 @@ fn a_search_from_the_home_folder_passes_over_keys() {
     let scenario = Scenario::new().home_file(".ssh/id", "needle secret").home_file("notes", "needle open");
     let search = call("grep", json!({"pattern": "needle", "path": scenario.home(), "output_mode": "content"}));
     let found = attempt(&scenario, &mut open(&scenario, "auto", Permit::Refuse), search).0;
-    assert!(found.contains("needle open") && !found.contains("secret"), "{found}");
+    assert!(found.contains("needle open") && !found.contains("needle secret"), "{found}");
 }
 
 #[test]

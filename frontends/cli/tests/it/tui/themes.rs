@@ -109,7 +109,7 @@ fn a_bad_file_names_its_fault_and_the_session_opens() {
         (with("appearance", json!("dusk")), "appearance is `dark` or `light`"),
         (with("colours", json!({})), "unknown field `colours`"),
         (with("label", json!("x".repeat(70_000))), "it is larger than the limit of 64 KiB"),
-        ("{\n// mine\n}".into(), "line 2 has a comment"),
+        ("// mine\n{,}".into(), "key must be a string at line 2"),
         (String::new(), "the file is empty"),
     ];
     let scenario = using("mine/light", "");
