@@ -4,10 +4,12 @@
 //! understood completely, so it uses [`CommandLine::plain_parts`]. A deny rule must find its command
 //! wherever it hides, so it uses [`CommandLine::may_run`].
 
+mod filters;
 mod programs;
+mod quoted_text;
 mod syntax;
 
-pub use programs::{reusable_prefix, script_of};
+pub use programs::{names_relative_file, reusable_prefix, script_of};
 
 /// Longer lines are not parsed: no allow rule matches them, and deny rules go by the words in them.
 const MAX_BYTES: usize = 128 * 1024;
@@ -50,9 +52,25 @@ pub struct Part {
     /// Leading `NAME=value` words, then the program and its arguments.
     pub words: Vec<Word>,
     assignments: usize,
+    input: Input,
+}
+
+/// Where a command's standard input comes from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Input {
+    #[default]
+    Other,
+    Pipe,
+    HereDocument,
 }
 
 impl Part {
+    /// Whether it only reshapes what a pipe gives it, as `| tail -3` does.
+    pub fn is_pure_filter(&self) -> bool {
+        let words: Option<Vec<_>> = self.words.iter().map(Word::known).collect();
+        self.input == Input::Pipe && words.is_some_and(|words| filters::is_pure(&words))
+    }
+
     fn invocation(&self) -> &[Word] {
         &self.words[self.assignments..]
     }
@@ -79,7 +97,7 @@ enum Clarity {
 pub struct CommandLine {
     /// The commands in the line itself.
     parts: Vec<Part>,
-    /// The commands in scripts that it hands to another shell.
+    /// The commands in scripts that it hands to another shell, and each `cat` that only supplies quoted text.
     nested: Vec<Part>,
     /// Where `<` reads from.
     inputs: Vec<String>,

@@ -1,5 +1,6 @@
 //! What a few well-known programs do with their arguments.
 
+use super::syntax::is_assignment;
 use super::{Part, Word};
 
 /// Programs that run the command which their arguments spell.
@@ -12,6 +13,8 @@ const EVALUATORS: &str = "eval trap watch";
 const INTERPRETERS: &str = ". bun deno lua node perl php pwsh python python2 python3 ruby source tsx";
 /// Programs that can run or destroy anything, so that one use says nothing of the next.
 const UNBOUNDED: &str = "alias awk chmod chown cp dd declare export kill ln mv nc pkill rm rsync scp sed ssh tar tee";
+/// Programs that change the files which their operands name.
+const FILE_CHANGERS: &str = "chmod chown cp ln mv rm rsync sed tar tee";
 /// Programs whose first argument says what they will do.
 const WITH_SUBCOMMANDS: &str = "apt apt-get aws az brew bun bundle cargo composer conda deno dnf docker dotnet gcloud gem \
     gh git go gradle helm just kubectl make mvn npm npx pip pip3 pipx pnpm podman poetry rustup systemctl terraform uv yarn";
@@ -73,6 +76,19 @@ pub fn script_of(words: &[Word]) -> Option<&str> {
             .find(|word| word.contains(['.', '/']) && !word.starts_with('-')),
         None => words.first()?.known().filter(|program| program.contains('/')),
     }
+}
+
+/// Whether `words` run or change a file that they name by a relative path.
+pub fn names_relative_file(words: &[Word]) -> bool {
+    let is_relative = |word: &str| !word.starts_with(['/', '~', '-']);
+    let assignments = words.iter().take_while(|word| is_assignment(word.text())).count();
+    let words = &words[assignments..];
+    // A word with a space in it is the code itself, as in `python -c 'import os.path'`.
+    let runs_one = script_of(words).is_some_and(|script| is_relative(script) && !script.contains(' '));
+    let changes_one = starts(words).any(|start| {
+        names(FILE_CHANGERS, &words[start]) && words[start + 1..].iter().any(|word| is_relative(word.text()))
+    });
+    runs_one || changes_one
 }
 
 /// How many words of `part` make a rule that covers the next use of the same command and little else.

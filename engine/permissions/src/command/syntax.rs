@@ -4,7 +4,7 @@
 //! On anything else it lowers the line's [`Clarity`] and carries on. It is not tree-sitter-bash, which
 //! splits some lines differently from bash, and crashes on a rare character after a brace.
 
-use super::{Clarity, CommandLine, Part, Word};
+use super::{Clarity, CommandLine, Input, Part, Word, quoted_text, reusable_prefix};
 
 const MAX_NESTING: usize = 32;
 /// Reserved words after which a command starts.
@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
                 Some('#') => self.rest = &self.rest[self.rest.find('\n').unwrap_or(self.rest.len())..],
                 Some('<' | '>') => self.redirection(&mut part),
                 Some('&') if self.rest[1..].trim_start_matches("\\\n").starts_with('>') => self.rest = &self.rest[1..],
-                Some(operator @ ('\n' | ';' | '&' | '|' | '(')) => self.operator(operator, std::mem::take(&mut part)),
+                Some(operator @ ('\n' | ';' | '&' | '|' | '(')) => part = self.operator(operator, part),
                 Some(_) => self.add_word(&mut part),
             }
         };
@@ -103,8 +103,14 @@ impl<'a> Reader<'a> {
         self.nesting -= 1;
     }
 
-    fn operator(&mut self, operator: char, part: Part) {
+    /// Ends `part`, and returns the start of the command that follows.
+    fn operator(&mut self, operator: char, part: Part) -> Part {
         self.next();
+        let is_pipe = operator == '|' && !self.eat('|');
+        if is_pipe {
+            self.eat('&');
+        }
+        let continues_pipe = operator == '\n' && part.input == Input::Pipe && part.words.is_empty();
         // After a word it defines a function or an array, and doubled it is arithmetic.
         if operator == '(' && (!part.words.is_empty() || self.peek() == Some('(')) {
             self.note(Clarity::Involved);
@@ -115,9 +121,14 @@ impl<'a> Reader<'a> {
             '\n' => self.heredoc_bodies(),
             _ => {}
         }
+        Part { input: if is_pipe || continues_pipe { Input::Pipe } else { Input::Other }, ..Part::default() }
     }
 
     fn finish(&mut self, part: Part) {
+        // To a program such as `python` the text is code, and no rule on the command's words would cover that.
+        if part.input == Input::HereDocument && reusable_prefix(&part).is_none() {
+            self.note(Clarity::Involved);
+        }
         if !part.invocation().is_empty() {
             self.line.parts.push(part);
         } else if part.assignments > 0 {
@@ -158,6 +169,8 @@ impl<'a> Reader<'a> {
                     self.until('\'', true);
                     is_known = false;
                 }
+                // Outside quotes the text is split into words, like the value of a variable.
+                '$' if self.quoted_text().is_some() => is_known = false,
                 '$' | '`' => {
                     self.expansion(next);
                     is_known = false;
@@ -181,6 +194,7 @@ impl<'a> Reader<'a> {
                 '"' => return is_known,
                 '\\' if self.rest.starts_with(['$', '`', '"', '\\']) => value.extend(self.next_verbatim()),
                 '$' if self.peek() == Some('"') => value.push('$'),
+                '$' if let Some(text) = self.quoted_text() => value.push_str(&text),
                 '$' | '`' => {
                     self.expansion(next);
                     is_known = false;
@@ -190,6 +204,18 @@ impl<'a> Reader<'a> {
         }
         self.note(Clarity::Opaque);
         false
+    }
+
+    /// Reads `(cat <<'EOF' … EOF)` after a `$`, if that is what follows.
+    fn quoted_text(&mut self) -> Option<String> {
+        // Shells disagree on which text comes first when another here-document is waiting for its own.
+        if !self.heredocs.is_empty() {
+            return None;
+        }
+        let (text, rest) = quoted_text::read(self.rest.strip_prefix('(')?)?;
+        self.rest = rest;
+        self.line.nested.push(Part { words: vec![Word::Known("cat".to_owned())], ..Part::default() });
+        Some(text)
     }
 
     /// Reads what follows a `$` or a backtick. Only a bare variable leaves the line plain.
@@ -223,8 +249,11 @@ impl<'a> Reader<'a> {
             self.commands(Some(')'));
             return part.words.push(Word::Unknown("<(…)".to_owned()));
         }
+        if reads && part.input == Input::Pipe {
+            part.input = Input::Other;
+        }
         if reads && self.eat('<') {
-            return self.here_text();
+            return self.here_text(part);
         }
         let duplicates = self.eat('&');
         reads &= !self.eat('>');
@@ -247,18 +276,18 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads what follows `<<`.
-    fn here_text(&mut self) {
+    fn here_text(&mut self, part: &mut Part) {
         let is_string = self.eat('<');
         let strips_tabs = !is_string && self.eat('-');
         self.skip_blanks();
         let (word, written) = self.word();
         if !is_string {
-            self.note(Clarity::Involved);
-            self.heredocs.push(Heredoc {
-                expands: word.text() == written,
-                delimiter: word.text().to_owned(),
-                strips_tabs,
-            });
+            let expands = word.text() == written;
+            if expands || !is_name(word.text()) {
+                self.note(Clarity::Involved);
+            }
+            part.input = Input::HereDocument;
+            self.heredocs.push(Heredoc { expands, delimiter: word.text().to_owned(), strips_tabs });
         }
     }
 
@@ -285,6 +314,6 @@ pub(super) fn is_assignment(word: &str) -> bool {
     word.split_once('=').is_some_and(|(name, _)| is_name(name.strip_suffix('+').unwrap_or(name)))
 }
 
-fn is_name(text: &str) -> bool {
+pub(super) fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -24,6 +24,9 @@ fn a_plain_line_is_split_into_its_commands() {
         ("CI=1 npm test 2>&1 >/dev/null # all", vec![vec!["CI=1", "npm", "test"]]),
         ("(cd 中文 && ls *.rs $HOME) < list", vec![vec!["cd", "中文"], vec!["ls", "*.rs", "$HOME"]]),
         ("a\r#; b \\ #; c 2>/dev/null d", vec![vec!["a\r#"], vec!["b", " #"], vec!["c", "d"]]),
+        ("a \"$(cat <<'E'\nFix $HOME\n\n; b\n\nE\n)\" && c", vec![vec!["a", "Fix $HOME\n\n; b"], vec!["c"]]),
+        ("a -m\"$( cat <<-\\E\n\tb\n\tE\n  ).\"", vec![vec!["a", "-mb."]]),
+        ("git commit -F - <<'E' && b\n$(c)\nE\nd", vec![vec!["git", "commit", "-F", "-"], vec!["b"], vec!["d"]]),
         ("cargo test \\\n  --quiet", vec![vec!["cargo", "test", "--quiet"]]),
     ] {
         assert_eq!(plain(source).unwrap(), parts, "{source}");
@@ -44,12 +47,42 @@ fn a_line_that_does_more_than_its_commands_is_not_plain() {
         "git log >& x",
         "git log < /dev/tcp/localhost/1",
         "git log <<E\n`touch x`\nE",
+        "git log \"$(cat <<E\n`touch x`\nE\n)\"",
+        "git log \"$(cat <<'E'; touch x\nE\n)\"",
+        "git log \"$(cat secret <<'E'\nE\n)\"",
+        "git log \"$(cat <<'E'\nE\ntouch x\n)\"",
+        "git log \"$(cat <<'E'\nE)\"; touch x; echo \"$(\nE\n)\"",
+        "git log \"$(cat <<'E'\nE\n)$(touch x)\"",
+        "python3 - <<'E'\nprint(1)\nE",
+        "(sh) <<'E'\ntouch x\nE",
         "PATH=.; git log",
         "git() { touch x; }; git log",
         "git log 'unclosed",
         "",
     ] {
         assert_eq!(plain(source), None, "{source}");
+    }
+}
+
+#[test]
+fn a_filter_is_pure_only_after_a_pipe_and_if_it_names_no_file() {
+    let ends_in_filter = |source: &str| CommandLine::parse(source).parts.last().unwrap().is_pure_filter();
+    let pure = "tail -3; tail -n +2; head -c100; head --lines=4; grep -vE 'a|b'; grep x -A 3; grep -e -a -e b; \
+        grep -- -x; grep --color=never x; sort -t, -k2 -rn; uniq -c; wc -l; cut -d ' ' -f1; tr -d a; cat; sed -n 1,20p";
+    for filter in pure.split("; ") {
+        for pipe in ["|", "2>&1 |", "|&", "|\n"] {
+            assert!(ends_in_filter(&format!("a {pipe} {filter}")), "{pipe} {filter}");
+        }
+        for operator in ["||", "&&", ";", "| b\n"] {
+            assert!(!ends_in_filter(&format!("a {operator} {filter}")), "{operator} {filter}");
+        }
+    }
+    let impure = "tail file; tail -n 3 file; tail -- -3; tail $x; tail *; tail < file; < file tail; ./tail; A=1 tail; \
+        grep x file; grep -e x file; grep file -e x; grep x -m file; grep -r x; grep -if list; grep --file=list; \
+        grep --color x file; sort -o out; sort -ro out; sort --compress-program=sh; sort --out=x; uniq - out; \
+        wc --files0-from=list; cat - file; sed -n 1wp; sed -n 1p file; sed s/a/b/e; tee out; xargs rm; sh; awk 1";
+    for command in impure.split("; ") {
+        assert!(!ends_in_filter(&format!("a | {command}")), "{command}");
     }
 }
 
@@ -78,6 +111,8 @@ fn a_command_is_found_wherever_it_hides() {
         "x=clean; git $x",
         "x='git clean'; $x",
         "\"$HOME/bin/git\" clean",
+        "sh -c \"$(cat <<'E'\ngit clean\nE\n)\"",
+        "$(cat <<'E'\ngit clean\nE\n)",
         "git clean; fi (",
     ] {
         assert!(may_run("git clean", source), "{source}");
@@ -119,11 +154,26 @@ fn hostile_line() -> impl Strategy<Value = String> {
     prop::collection::vec(prop::sample::select(&PIECES[..]), 0..8).prop_map(|pieces| format!("a {}", pieces.concat()))
 }
 
+/// Here-documents whose text comes close to ending them.
+fn line_with_here_document() -> impl Strategy<Value = String> {
+    const FORMS: [(&str, &str); 5] = [
+        ("a \"$(cat <<'E'\n", "\nE\n)\""),
+        ("a \"x$(cat <<-\"E\"\n", "\n\tE\n )y\" z"),
+        ("a $(cat <<\\E\n", "\nE\n)"),
+        ("a <<'E'\n", "\nE\na"),
+        ("(a <<'E' && a x\n", "\nE\n)"),
+    ];
+    const PIECES: [&str; 16] =
+        ["\n", "\n", "E", "E", ")", "(", "\"", "'", "`", "\\", "$(b)", "; b ", "\t", " ", "#", "\r"];
+    let text = prop::collection::vec(prop::sample::select(&PIECES[..]), 0..8);
+    (prop::sample::select(&FORMS[..]), text).prop_map(|((start, end), text)| format!("{start}{}{end}", text.concat()))
+}
+
 /// What bash itself runs for each of `lines`: the words of each command, sorted since a pipeline has no order.
 fn run_by_bash(lines: &[String]) -> std::io::Result<Vec<Vec<Vec<String>>>> {
     let dir = tempfile::tempdir()?;
     // With no PATH every command lands in the handler, which writes down its words and runs nothing.
-    let script = r#"PATH=/nonexistent
+    let script = r#"eval "cat() { $(type -P cat); }"; PATH=/nonexistent
         command_not_found_handle() { local IFS=$'\1'; printf '%s\2' "$*" > "$BASHPID.$n"; }
         n=0; for line; do (eval "$line"; wait); n=$((n + 1)); done"#;
     let mut bash = std::process::Command::new("bash");
@@ -144,8 +194,9 @@ fn run_by_bash(lines: &[String]) -> std::io::Result<Vec<Vec<Vec<String>>>> {
 fn bash_runs_nothing_in_a_plain_line_that_was_not_seen() {
     use proptest::strategy::ValueTree;
     let mut runner = proptest::test_runner::TestRunner::new(seeded(1));
-    let lines = std::iter::repeat_with(|| hostile_line().new_tree(&mut runner).unwrap().current());
-    let lines: Vec<_> = lines.filter(|line| plain(line).is_some()).take(400).collect();
+    let any_line = prop_oneof![hostile_line(), line_with_here_document()];
+    let lines = std::iter::repeat_with(|| any_line.new_tree(&mut runner).unwrap().current());
+    let lines: Vec<_> = lines.filter(|line| plain(line).is_some()).take(800).collect();
     let ran = run_by_bash(&lines).ok().filter(|ran| ran.iter().any(|commands| !commands.is_empty()));
     let Some(ran) = ran else {
         assert!(std::env::var_os("CI").is_none(), "bash 4 or later is missing");

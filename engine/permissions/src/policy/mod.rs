@@ -10,7 +10,7 @@ use mcode_host::text::one_line;
 use mcode_sandbox::{Confinement, Enforcement};
 use url::Url;
 
-use crate::command::CommandLine;
+use crate::command::{CommandLine, Part};
 use crate::places::{Places, is_below, is_env_file, steers_programs};
 use crate::question::{Lasting, Question};
 use crate::rules::{Anchors, Effect, PathPattern, Rule, Target, Walk, rule_for_command, rule_for_path};
@@ -244,7 +244,7 @@ impl Case<'_> {
             return ask(format!("{reason}\nIt names {secret}, which holds keys or other private data."), Lasting::No);
         }
         let Some(parts) = line.plain_parts() else { return ask(reason, Lasting::No) };
-        let missing = parts.iter().filter(|part| !self.allowed(|rule| rule.spells(part)));
+        let missing = parts.iter().filter(|part| !part.is_pure_filter() && !self.allowed(|rule| rule.spells(part)));
         match missing.map(rule_for_command).collect::<Option<Vec<_>>>() {
             Some(rules) if rules.is_empty() => Verdict::Allow,
             rules => ask(reason, rules.map_or(Lasting::No, Lasting::Rules)),
@@ -252,7 +252,8 @@ impl Case<'_> {
     }
 
     fn spelled_out(&self, line: &CommandLine) -> bool {
-        let each_part = |parts: &[_]| parts.iter().all(|part| self.allowed(|rule| rule.spells(part)));
+        let each_part =
+            |parts: &[Part]| parts.iter().all(|part| part.is_pure_filter() || self.allowed(|rule| rule.spells(part)));
         self.allowed(|_| false) || line.plain_parts().is_some_and(each_part)
     }
 

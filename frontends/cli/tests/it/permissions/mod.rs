@@ -1,5 +1,6 @@
 //! Modes, rules and trust.
 
+mod lines;
 mod modes;
 mod panels;
 mod rules;
@@ -39,7 +40,7 @@ fn unsandboxed(command: &str) -> Step {
     call("bash", json!({"command": command, "leave_sandbox": "it needs the network"}))
 }
 
-fn choose(acp: &mut Acp, question: &Value, option: &str, guidance: Option<&str>) {
+pub(crate) fn choose(acp: &mut Acp, question: &Value, option: &str, guidance: Option<&str>) {
     let outcome = json!({"outcome": "selected", "optionId": option});
     acp.reply(question, json!({"outcome": outcome, "_meta": {"mcode": {"guidance": guidance}}}));
 }
