@@ -41,7 +41,9 @@ impl Catalog {
             catalog.add_commands(&home.join(if home.ends_with(".codex") { "prompts" } else { "commands" }), None);
         }
         catalog.add_hooks(HookFile::of_user(paths));
-        catalog.add_hooks(HookFile::of_project(paths, workspace));
+        for folder in mcode_session::Workspace::locate(workspace, &paths.home).folders_up_from(workspace).iter().rev() {
+            catalog.add_hooks(HookFile::of_project(paths, folder));
+        }
         for plugin in catalog.keep(Plugins::new(paths).installed()).into_iter().flatten() {
             if let Some(plugin) = catalog.keep(plugin).filter(|plugin| plugin.enabled) {
                 plugin.add_to(&mut catalog);

@@ -189,9 +189,7 @@ impl Shared {
         let mut restarts = 0;
         let end = loop {
             // The server's script may have been edited since it was approved.
-            if self.definition.current_standing(&self.surroundings.paths, &self.surroundings.workspace)
-                != Standing::Approved
-            {
+            if self.definition.current_standing(&self.surroundings.paths) != Standing::Approved {
                 break State::Unapproved;
             }
             let limit = discovery_timeout(&settings);
@@ -246,9 +244,9 @@ impl Shared {
         greeting: Greeting,
         rejected: Option<String>,
     ) -> Result<Connection, Fault> {
-        let Surroundings { paths, workspace, withheld, .. } = &*self.surroundings;
+        let Surroundings { paths, withheld, .. } = &*self.surroundings;
         match endpoint {
-            Endpoint::Local(local) => Connection::local(local, workspace, withheld, greeting).await,
+            Endpoint::Local(local) => Connection::local(local, &self.definition.folder, withheld, greeting).await,
             Endpoint::Remote(remote) => {
                 let token = oauth::access_token(paths, remote, rejected.as_deref()).await?;
                 self.token.lock().clone_from(&token);

@@ -2,6 +2,7 @@
 //!
 //! Invariant: the files are the user's to edit, and the agent changes them only through `remember`.
 
+mod migration;
 mod remember;
 
 use std::future::ready;
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use mcode_agent::{Failure, FailureKind, Severity};
-use mcode_config::{Paths, read_user_file};
+use mcode_config::read_user_file;
 use mcode_host::text::head;
 use mcode_session::{Command, Kind, Kit, Session};
 use schemars::JsonSchema;
@@ -36,6 +37,11 @@ pub struct Memory {
 }
 
 pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
+    if session.parent.is_none()
+        && let Err(error) = migration::run(session)
+    {
+        session.notify(Severity::Warning, format!("Some of this project's older notes are left out: {error}"));
+    }
     let (for_command, for_section) = (session.clone(), session.clone());
     kit.command(Command::reply("memory", "Show what is remembered", move |_| ready(overview(&for_command))));
     if !session.config().memory.enabled {
@@ -60,15 +66,11 @@ impl Scope {
 
     /// A project's notes stay out of its repository, so that they are private and no clone can bring its own.
     fn path(self, session: &Session) -> PathBuf {
-        let (folder, cwd) = (session.engine.paths.state.join("memory"), &session.root().cwd);
-        match self {
-            Self::User => folder.join("user.md"),
-            Self::Project => {
-                let project = mcode_host::path::resolve(mcode_host::git::root(cwd).unwrap_or(cwd));
-                let name = project.file_name().unwrap_or_default().to_string_lossy();
-                folder.join(format!("{}-{}.md", head(&name, 64), Paths::name_for(&project)))
-            }
-        }
+        let name = match self {
+            Self::User => "user",
+            Self::Project => session.root().workspace.project.id(),
+        };
+        session.engine.paths.state.join("memory").join(format!("{name}.md"))
     }
 }
 

@@ -124,16 +124,18 @@ impl Permissions {
         Ok(self.policy().rules.iter().map(listed).collect())
     }
 
-    /// Takes back an answer that was kept for the session or the project.
+    /// Takes back an answer that was kept for the session, the project or every project.
     pub fn forget(&self, scope: Scope, rule: &str) -> Result<(), Failure> {
         self.change_answers(scope, |allow| allow.retain(|kept| kept != rule))
     }
 
     fn change_answers(&self, scope: Scope, change: impl FnOnce(&mut Vec<String>)) -> Result<(), Failure> {
         rulebook::change_answers(self.session.root(), scope, change)?;
-        // An answer for the project binds its other open sessions too.
+        // An answer for the project binds its other open sessions too, and one for every project binds them all.
+        let project = &self.session.root().workspace.project;
         let open = self.session.engine.open_sessions();
-        let related = open.iter().filter(|other| other.root().cwd == self.session.root().cwd);
+        let related =
+            open.iter().filter(|other| scope == Scope::Everywhere || other.root().workspace.project == *project);
         related.filter_map(|other| other.parts.get::<Self>()).try_for_each(|permissions| permissions.reload())
     }
 

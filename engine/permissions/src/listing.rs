@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mcode_agent::Failure;
 use mcode_session::Command;
 
-use crate::{Listed, Permissions, Scope};
+use crate::{Listed, Permissions};
 
 pub(crate) fn command(permissions: Arc<Permissions>) -> Command {
     let answer = move |arguments: String| std::future::ready(run(&permissions, &arguments));
@@ -15,7 +15,7 @@ pub(crate) fn command(permissions: Arc<Permissions>) -> Command {
 fn run(permissions: &Permissions, arguments: &str) -> Result<String, Failure> {
     if !arguments.is_empty() {
         let named = arguments.strip_prefix("forget ").map(|rule| rule.trim().trim_matches('`'));
-        let is_named = |it: &Listed| Some(&*it.rule) == named && matches!(it.scope, Scope::Project | Scope::Session);
+        let is_named = |it: &Listed| Some(&*it.rule) == named && it.scope.is_answer();
         let Listed { scope, rule, .. } = permissions.rules()?.into_iter().find(is_named).ok_or_else(|| {
             Failure::invalid("write `/permissions forget RULE`, with one of the answers that `/permissions` lists")
         })?;

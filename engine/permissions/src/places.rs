@@ -109,7 +109,8 @@ pub(crate) fn is_below(path: &Path, folders: &[PathBuf]) -> bool {
 /// Whether `path` is, or is in, something that steers git or an agent. Letter case counts for nothing on some disks.
 pub(crate) fn steers_programs(path: &Path, roots: &[PathBuf]) -> bool {
     let inside = roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);
-    inside.iter().any(|name| [".git", ".minimax", ".mcp.json"].iter().any(|it| name.eq_ignore_ascii_case(it)))
+    let inside = PathBuf::from(inside.as_os_str().to_ascii_lowercase());
+    inside.ancestors().any(|part| part.ends_with(".git") || PROJECT_SETTINGS.iter().any(|name| part.ends_with(name)))
 }
 
 pub(crate) fn is_env_file(path: &Path) -> bool {

@@ -1,16 +1,16 @@
 //! Which of a project's own servers, hooks, plugins and settings the user has approved.
 //!
-//! An approval is of one thing's content in one place. It is kept outside the project, so a clone
-//! cannot bring its own, and it lapses when the content changes.
+//! An approval is of one thing's content at one path in a project, and holds in each of its checkouts. It is kept
+//! outside the project, so a clone cannot bring its own, and it lapses when the content changes.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use mcode_agent::Severity;
-use mcode_host::path::resolve;
+use mcode_config::Paths;
 use mcode_host::{atomic, content_hash, platform};
-use mcode_session::Session;
+use mcode_session::{Session, Workspace};
 
 use crate::command::{CommandLine, Word, script_of};
 
@@ -89,13 +89,20 @@ impl Item {
 
     /// As [`Self::hash`], and also tells it from an item with the same content.
     pub fn id(&self) -> String {
-        content_hash((self.place() + &self.hash).as_bytes())
+        content_hash((self.key(&self.file) + &self.hash).as_bytes())
     }
 
-    fn place(&self) -> String {
+    /// The checkout that it lies in, and its file's path from the top of that.
+    fn locate(&self, home: &Path) -> (Workspace, PathBuf) {
         // Links within the project are not followed: a clone could link to a file that was approved for another.
-        let project = self.file.ancestors().skip(1).find(|folder| !folder.ends_with(".minimax")).unwrap_or(&self.file);
-        let file = resolve(project).join(self.file.strip_prefix(project).unwrap_or(&self.file));
+        let folder = self.file.ancestors().skip(1).find(|folder| !folder.ends_with(".minimax")).unwrap_or(&self.file);
+        let workspace = Workspace::locate(folder, home);
+        let file = workspace.subfolder(folder).join(self.file.strip_prefix(folder).unwrap_or(&self.file));
+        (workspace, file)
+    }
+
+    /// A file name for this item, were its file at `file`.
+    fn key(&self, file: &Path) -> String {
         content_hash(&[file.as_os_str().as_encoded_bytes(), self.kind.as_bytes(), self.name.as_bytes()].join(&0))
     }
 
@@ -114,50 +121,71 @@ pub enum Standing {
 }
 
 /// The approvals. Each is a file of its own, so that engines running side by side need no lock.
+///
+/// An item has a record for each checkout in which it was approved, since two branches may differ in it. Any of them
+/// approves the same content in every checkout.
 #[derive(Debug, Clone)]
 pub struct Trust {
     dir: PathBuf,
+    home: PathBuf,
 }
 
 impl Trust {
-    /// `state_dir` is [`mcode_config::Paths::state`].
-    pub fn new(state_dir: &Path) -> Self {
-        Self { dir: state_dir.join("trust") }
+    pub fn new(paths: &Paths) -> Self {
+        Self { dir: paths.state.join("trust"), home: paths.home.clone() }
     }
 
     pub fn standing(&self, item: &Item) -> Standing {
-        match fs::read_to_string(self.record(item)) {
-            Ok(record) if record.lines().next() == Some(&item.hash) => Standing::Approved,
-            Ok(_) => Standing::Changed,
-            Err(_) => Standing::Unapproved,
+        let mut standing = Standing::Unapproved;
+        for record in self.records(item).filter_map(|record| fs::read_to_string(record).ok()) {
+            if record.lines().next() == Some(&item.hash) {
+                return Standing::Approved;
+            }
+            standing = Standing::Changed;
         }
+        standing
     }
 
     pub fn is_approved(&self, item: &Item) -> bool {
         self.standing(item) == Standing::Approved
     }
 
+    /// Replaces what was approved of `item` in its own checkout.
     pub fn approve(&self, item: &Item) -> io::Result<()> {
-        platform::create_private_dir(&self.dir)?;
+        let (workspace, file) = item.locate(&self.home);
+        let folder = self.folder_of_records(item, &workspace, &file);
+        platform::create_private_dir(&folder)?;
         let record = format!("{}\n{} in {}\n", item.hash, item.label(), item.file.display());
-        atomic::write_private(&self.record(item), record.as_bytes())
+        atomic::write_private(&folder.join(Paths::name_for(&workspace.root)), record.as_bytes())?;
+        atomic::remove_if_present(&self.old_record(item, &workspace.root, &file))
     }
 
+    /// Takes the approval back in every checkout.
     pub fn revoke(&self, item: &Item) -> io::Result<()> {
-        match fs::remove_file(self.record(item)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            result => result,
-        }
+        self.records(item).try_for_each(|record| atomic::remove_if_present(&record))
     }
 
-    fn record(&self, item: &Item) -> PathBuf {
-        self.dir.join(item.place())
+    /// The files that may hold an approval of `item`. The other checkouts are looked for only if the caller reads on.
+    fn records(&self, item: &Item) -> impl Iterator<Item = PathBuf> {
+        let (workspace, file) = item.locate(&self.home);
+        let entries = self.folder_of_records(item, &workspace, &file).read_dir().into_iter().flatten().flatten();
+        let checkouts = std::iter::once_with(move || workspace.project.checkouts()).flatten();
+        entries.map(|entry| entry.path()).chain(checkouts.map(move |checkout| self.old_record(item, &checkout, &file)))
+    }
+
+    fn folder_of_records(&self, item: &Item, workspace: &Workspace, file: &Path) -> PathBuf {
+        self.dir.join(workspace.project.id()).join(item.key(file))
+    }
+
+    /// Where the first release kept an approval: under its file's absolute path.
+    fn old_record(&self, item: &Item, checkout: &Path, file: &Path) -> PathBuf {
+        self.dir.join(item.key(&checkout.join(file)))
     }
 }
 
 /// Tells the user, in one line, which of `items` are being left out and how to approve them.
 pub fn announce_skipped(session: &Session, items: &[Item]) {
-    let trust = Trust::new(&session.engine.paths.state);
+    let trust = Trust::new(&session.engine.paths);
     let skipped = items.iter().filter_map(|item| match trust.standing(item) {
         Standing::Approved => None,
         Standing::Changed => Some(format!("{} (changed since you approved)", item.label())),

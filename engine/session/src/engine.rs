@@ -159,7 +159,7 @@ impl Engine {
         Ok((id, claim))
     }
 
-    fn claim(&self, id: &SessionId) -> Result<Claim, Failure> {
+    pub(crate) fn claim(&self, id: &SessionId) -> Result<Claim, Failure> {
         self.store()?.claim(id.as_str()).map_err(storage_failure)?.ok_or_else(|| {
             let message =
                 format!("session {id} is open in another mcode; close it there, or `mcode session stop {id}`");

@@ -20,6 +20,7 @@ mod intake;
 mod journal;
 mod kit;
 mod live;
+mod moving;
 mod options;
 mod parts;
 mod project;

@@ -36,6 +36,22 @@ impl Project {
     pub fn id(&self) -> &str {
         &self.id
     }
+
+    /// The root, and then each linked worktree that exists now.
+    pub fn checkouts(&self) -> Vec<PathBuf> {
+        let git_dir = git_dir_of(&self.root);
+        let repository = if git_dir.exists() { &git_dir } else { &self.root };
+        let mut checkouts = vec![self.root.clone()];
+        for entry in repository.join("worktrees").read_dir().into_iter().flatten().flatten() {
+            if let Some(dot_git) = follow_pointer(&entry.path().join("gitdir"), "")
+                && let Some(checkout) = dot_git.parent()
+                && Self::of_checkout(checkout) == *self
+            {
+                checkouts.push(checkout.to_owned());
+            }
+        }
+        checkouts
+    }
 }
 
 /// The git folder that `checkout` shares with other checkouts, if it is a linked worktree.
@@ -54,19 +70,20 @@ fn repository_of_worktree(checkout: &Path) -> Option<PathBuf> {
 
 /// The checkout whose `.git` is `repository`, or points to it.
 fn main_checkout(repository: &Path) -> Option<PathBuf> {
-    let owns_repository = |folder: &Path| {
-        let dot_git = folder.join(".git");
-        follow_pointer(&dot_git, "gitdir:").unwrap_or(dot_git) == repository
-    };
     let parent = repository.parent()?;
-    if owns_repository(parent) {
+    if git_dir_of(parent) == repository {
         return Some(parent.to_owned());
     }
     // A submodule's git folder lies in its superproject's, and names the checkout in `core.worktree`.
     let config = read_git_file(&repository.join("config"))?;
     let named = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
     let checkout = resolve(&repository.join(named));
-    owns_repository(&checkout).then_some(checkout)
+    (git_dir_of(&checkout) == repository).then_some(checkout)
+}
+
+fn git_dir_of(checkout: &Path) -> PathBuf {
+    let dot_git = checkout.join(".git");
+    follow_pointer(&dot_git, "gitdir:").unwrap_or(dot_git)
 }
 
 /// The path that one of git's pointer files holds after `prefix`.

@@ -33,6 +33,13 @@ impl Workspace {
         let folder = resolve(folder);
         folder.strip_prefix(&self.root).unwrap_or(&folder).to_owned()
     }
+
+    /// The folders whose settings count in `folder`: itself, and then each one above it as far as the root.
+    pub fn folders_up_from(&self, folder: &Path) -> Vec<PathBuf> {
+        let real = resolve(folder);
+        let above = real.ancestors().skip(1).take_while(|above| above.starts_with(&self.root));
+        std::iter::once(folder).chain(above).map(Path::to_owned).collect()
+    }
 }
 
 fn checkout_holding<'a>(folder: &'a Path, home: &Path) -> Option<&'a Path> {

@@ -136,6 +136,13 @@ impl Store {
         self.set_column(id, "model", &model)
     }
 
+    /// Gives a session another folder, and with it those of its subagents that worked in the same one.
+    pub fn move_session(&self, id: &str, from: &str, to: &str) -> Result<()> {
+        let update = "UPDATE sessions SET cwd = ?3 WHERE cwd = ?2 AND ?1 IN (id, parent)";
+        self.connection.lock().execute(update, (id, from, to))?;
+        Ok(())
+    }
+
     pub fn set_archived(&self, id: &str, archived: bool) -> Result<()> {
         self.set_column(id, "archived", &archived)
     }

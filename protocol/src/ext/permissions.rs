@@ -14,7 +14,7 @@ methods! {
     requests {
         /// The rules in force, and what the sandbox leaves open on the engine's machine.
         RULES = "_mcode/permission/list", InSession => Rules;
-        /// Takes back an answer that was kept for the session or the project.
+        /// Takes back an answer that was kept for the session, the project or every project.
         FORGET = "_mcode/permission/forget", Forget => Rules;
         /// What a project ships that runs, or widens what may, only once it is approved.
         TRUST = "_mcode/trust/list", Project => ProjectTrust;
@@ -40,6 +40,9 @@ pub struct Rule {
     /// Such as `bash(npm test:*)`.
     pub rule: String,
     pub scope: RuleScope,
+    /// Set for an answer that was kept for every project. Its scope is `user`, and it can be taken back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub everywhere: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -53,7 +56,7 @@ pub enum RuleEffect {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RuleScope {
-    /// The user's own `permission.json` and `config.yaml`.
+    /// The user's own `permission.json` and `config.yaml`, or an answer that was kept for every project.
     User,
     /// The `permission.json` that the project ships.
     Repository,

@@ -68,6 +68,8 @@ pub struct OpenMeta {
     pub lightweight: bool,
     /// Nobody can answer, so whatever would ask is refused.
     pub unattended: bool,
+    /// Only for a resume: a session whose folder is gone does not move to `cwd`.
+    pub keep_folder: bool,
     /// Only for a fork: it is never listed, and is deleted when it closes.
     pub side: bool,
     /// Only for a fork: it ends just before the prompt with this entry, from `_mcode/history/list`.

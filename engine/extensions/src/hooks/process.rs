@@ -26,7 +26,7 @@ pub(super) struct Exit {
 
 /// The error says how it failed. Dropping the future stops the command.
 pub(super) async fn run(hook: &Hook, owner: &Owner, session: &Session, input: &str) -> Result<Exit, String> {
-    let project = &session.root().cwd;
+    let project = if let Owner::Project { workspace, .. } = owner { workspace } else { &session.root().cwd };
     let mut program = Shell::program(&hook.command).pipe_stdin().envs(PROJECT_VARIABLES.map(|name| (name, project)));
     // What the user approved is the project's own scripts, not the copies in a subagent's work tree.
     program = program.current_dir(if matches!(owner, Owner::Project { .. }) { project } else { &session.cwd });

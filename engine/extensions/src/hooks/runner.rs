@@ -1,6 +1,8 @@
 //! Finds the hooks for an event, tells them of it and gathers their answers.
 
+use std::collections::HashMap;
 use std::io::Write;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -24,19 +26,21 @@ pub(super) struct Runner {
     pub turn_id: Mutex<Option<String>>,
     /// History is in a database, and hooks expect a file. It is kept only while there are hooks.
     transcript: Mutex<Option<NamedTempFile>>,
-    /// The project's hooks as they last were, so that only a change is announced.
-    project_hash: Mutex<Option<String>>,
+    /// Each of the project's hook files as it last was, so that only a change is announced.
+    project_hashes: Mutex<HashMap<PathBuf, String>>,
 }
 
 impl Runner {
     pub fn new(session: Arc<Session>, permissions: Arc<Permissions>) -> Self {
-        let hash = catalog(&session).hooks.iter().find_map(HookFile::trust_item).map(|item| item.hash().to_owned());
+        let catalog = catalog(&session);
+        let items = catalog.hooks.iter().filter_map(HookFile::trust_item);
+        let hashes = items.map(|item| (item.file.clone(), item.hash().to_owned())).collect();
         Self {
             session,
             permissions,
             turn_id: Mutex::default(),
             transcript: Mutex::default(),
-            project_hash: hash.into(),
+            project_hashes: Mutex::new(hashes),
         }
     }
 
@@ -95,10 +99,11 @@ impl Runner {
     /// Checked before every run: the agent itself can edit a script that an approved hook names.
     fn may_run(&self, file: &HookFile) -> bool {
         let Some(item) = file.trust_item() else { return true };
-        if self.project_hash.lock().replace(item.hash().to_owned()).as_deref() != Some(item.hash()) {
+        let last_hash = self.project_hashes.lock().insert(item.file.clone(), item.hash().to_owned());
+        if last_hash.as_deref() != Some(item.hash()) {
             announce_skipped(&self.session, std::slice::from_ref(&item));
         }
-        Trust::new(&self.session.engine.paths.state).is_approved(&item)
+        Trust::new(&self.session.engine.paths).is_approved(&item)
     }
 
     fn input(&self, event: Event, mut input: Value) -> Value {

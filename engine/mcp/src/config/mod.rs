@@ -11,7 +11,7 @@ use mcode_config::Paths;
 use mcode_extensions::PluginServer;
 use mcode_host::text::one_line;
 use mcode_permissions::trust::{Item, Standing, Trust};
-use mcode_session::McpServer;
+use mcode_session::{McpServer, Workspace};
 use serde_json::Value;
 
 use self::entry::Fields;
@@ -36,6 +36,8 @@ pub struct Definition {
     /// The name in its file, before a plugin's was put in front.
     pub own_name: String,
     pub origin: Origin,
+    /// Where it starts: beside its `.mcp.json` if it is the project's, and otherwise in the working directory.
+    pub folder: PathBuf,
     entry: Value,
     /// Or why the entry cannot be used.
     pub settings: Result<Settings, String>,
@@ -62,23 +64,26 @@ pub struct Sources<'a> {
 impl Sources<'_> {
     pub fn read(&self) -> Definitions {
         let mut found = Definitions::default();
+        let cwd = self.workspace;
         let mut entries: Vec<_> =
-            self.client.iter().map(|it| (Origin::Client, it.name.clone(), it.entry.clone())).collect();
-        for origin in [Origin::Project, Origin::User] {
-            match ServerFile::read(&self.file(origin)) {
-                Ok(file) => entries.extend(file.servers.into_iter().map(|(name, entry)| (origin, name, entry))),
+            self.client.iter().map(|it| (Origin::Client, cwd, it.name.clone(), it.entry.clone())).collect();
+        let folders = Workspace::locate(cwd, &self.paths.home).folders_up_from(cwd);
+        let project_files = folders.iter().map(|folder| (Origin::Project, folder.as_path(), project_file(folder)));
+        for (origin, folder, path) in project_files.chain([(Origin::User, cwd, self.file(Origin::User))]) {
+            match ServerFile::read(&path) {
+                Ok(file) => entries.extend(file.servers.into_iter().map(|(name, entry)| (origin, folder, name, entry))),
                 Err(problem) => found.problems.push(problem),
             }
         }
-        entries.extend(self.plugins.iter().map(|it| (Origin::Plugin, plugin_name(it), it.entry.clone())));
+        entries.extend(self.plugins.iter().map(|it| (Origin::Plugin, cwd, plugin_name(it), it.entry.clone())));
 
         let mut taken = HashSet::new();
-        for (origin, name, entry) in entries {
+        for (origin, folder, name, entry) in entries {
             if found.servers.len() == MAX_SERVERS {
                 found.problems.push(format!("only the first {MAX_SERVERS} MCP servers are used"));
                 break;
             } else if !taken.contains(&name) {
-                let definition = self.define(origin, name, entry);
+                let definition = self.define(origin, folder, name, entry);
                 // A clone must not be able to switch off the user's server by reusing its name.
                 taken.extend((definition.standing == Standing::Approved).then(|| definition.name.clone()));
                 found.servers.push(definition);
@@ -87,9 +92,9 @@ impl Sources<'_> {
         found
     }
 
-    fn define(&self, origin: Origin, name: String, entry: Value) -> Definition {
+    fn define(&self, origin: Origin, folder: &Path, name: String, entry: Value) -> Definition {
         let lookup = |name: &str| match name {
-            "workspaceFolder" => Some(self.workspace.display().to_string()),
+            "workspaceFolder" => Some(folder.display().to_string()),
             _ => std::env::var(name).ok(),
         };
         // A client sends values, not text that a person wrote.
@@ -99,8 +104,9 @@ impl Sources<'_> {
         let (enabled, standing) = (enabled != Ok(false), Standing::Approved);
         let in_plugin = self.plugins.iter().find(|it| origin == Origin::Plugin && plugin_name(it) == name);
         let own_name = in_plugin.map_or(&name, |it| &it.name).clone();
-        let definition = Definition { name, own_name, origin, entry, settings, enabled, standing };
-        Definition { standing: definition.current_standing(self.paths, self.workspace), ..definition }
+        let definition =
+            Definition { name, own_name, origin, folder: folder.to_owned(), entry, settings, enabled, standing };
+        Definition { standing: definition.current_standing(self.paths), ..definition }
     }
 
     fn file(&self, origin: Origin) -> PathBuf {
@@ -127,9 +133,7 @@ impl Sources<'_> {
         }
         file.save(origin == Origin::User)?;
         if origin == Origin::Project {
-            Trust::new(&self.paths.state)
-                .approve(&trust_item(name, &entry, self.workspace))
-                .map_err(|it| it.to_string())?;
+            Trust::new(self.paths).approve(&trust_item(name, &entry, self.workspace)).map_err(|it| it.to_string())?;
         }
         Ok(path)
     }
@@ -142,9 +146,7 @@ impl Sources<'_> {
         };
         file.save(false)?;
         if origin == Origin::Project {
-            Trust::new(&self.paths.state)
-                .revoke(&trust_item(name, &entry, self.workspace))
-                .map_err(|it| it.to_string())?;
+            Trust::new(self.paths).revoke(&trust_item(name, &entry, self.workspace)).map_err(|it| it.to_string())?;
         }
         Ok(path)
     }
@@ -156,12 +158,12 @@ fn plugin_name(server: &PluginServer) -> String {
 
 impl Definition {
     /// What there is to approve, for a project's server.
-    pub fn trust_item(&self, workspace: &Path) -> Option<Item> {
-        (self.origin == Origin::Project).then(|| trust_item(&self.name, &self.entry, workspace))
+    pub fn trust_item(&self) -> Option<Item> {
+        (self.origin == Origin::Project).then(|| trust_item(&self.name, &self.entry, &self.folder))
     }
 
-    pub fn current_standing(&self, paths: &Paths, workspace: &Path) -> Standing {
-        self.trust_item(workspace).map_or(Standing::Approved, |item| Trust::new(&paths.state).standing(&item))
+    pub fn current_standing(&self, paths: &Paths) -> Standing {
+        self.trust_item().map_or(Standing::Approved, |item| Trust::new(paths).standing(&item))
     }
 
     /// `stdio`, `http` or `sse`, if the entry says.

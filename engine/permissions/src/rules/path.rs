@@ -76,9 +76,7 @@ impl PathPattern {
     pub(super) fn parse(pattern: &str, effect: Effect, anchors: &Anchors) -> Result<Self, String> {
         let bars = effect != Effect::Allow;
         let pattern = pattern.strip_suffix("/**").unwrap_or(pattern);
-        let is_bare_name = !pattern.trim_end_matches('/').contains(['/', '\\'])
-            && !["", ".", "..", "~"].contains(&pattern.trim_end_matches('/'));
-        let pattern = if is_bare_name { format!("**/{pattern}") } else { pattern.to_owned() };
+        let pattern = if Self::is_bare_name(pattern) { format!("**/{pattern}") } else { pattern.to_owned() };
         let (fixed, glob) = match pattern.find(['*', '?', '[', '{']) {
             Some(wildcard) => pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1)),
             None if pattern.is_empty() => ("/", ""),
@@ -94,6 +92,12 @@ impl PathPattern {
         let below = (!glob.is_empty()).then(|| compile(glob)).transpose()?;
         let anywhere = bars && fixed.is_empty() && glob.starts_with("**/");
         Ok(Self { base: (!anywhere).then(|| anchors.target(fixed)), below, bars })
+    }
+
+    /// Whether `pattern` is a name such as `.env`, which counts at any depth.
+    pub(crate) fn is_bare_name(pattern: &str) -> bool {
+        let pattern = pattern.trim_end_matches('/');
+        !pattern.contains(['/', '\\']) && !["", ".", "..", "~"].contains(&pattern)
     }
 
     pub fn matches(&self, target: &Target) -> bool {

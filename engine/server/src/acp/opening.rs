@@ -133,12 +133,19 @@ pub(super) async fn fork(link: &Arc<Link>, request: Fork) -> Result<Arc<Session>
 
 /// The caller attaches next, without waiting in between, so that the client misses nothing after the replay.
 pub(super) async fn resume(link: &Arc<Link>, id: Arc<str>, setup: Setup, replay: bool) -> Result<Arc<Session>, Error> {
-    let (id, options) = (link.stored(id)?, setup.options(link)?);
+    let id = link.stored(id)?;
+    let keeps_folder = meta::read::<OpenMeta>(setup.meta.as_ref())?.keep_folder;
+    let cwd = setup.cwd.clone();
+    let options = setup.options(link)?;
     let failed = |failure| wire_error(failure).with("sessionId", id.as_str());
     if let Some(live) = link.engine().open_session(&id).filter(|live| !live.has_client(link.id())) {
         check_joinable(&live, &options)?;
     }
-    let session = link.engine().open(Open::Resume(id.clone()), options).await.map_err(failed)?;
+    let session = match keeps_folder {
+        true => link.engine().open(Open::Resume(id.clone()), options).await,
+        false => link.engine().resume_from(&cwd, &id, options, link.id()).await,
+    };
+    let session = session.map_err(failed)?;
     if replay {
         session.detach(link.id());
         let _reading = lifetime::Reading::new(link, &session);

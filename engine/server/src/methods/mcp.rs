@@ -1,7 +1,7 @@
 //! `_mcode/mcp/*`, and `/mcp` for clients that have no panel for it.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use mcode_agent::Failure;
@@ -77,8 +77,7 @@ async fn list(link: Arc<Link>, McpList { place, check }: McpList) -> Result<McpS
     }
     let definitions = place.sources().read();
     if !check {
-        let servers =
-            definitions.servers.iter().map(|it| describe(it, &place.engine.paths, &place.workspace)).collect();
+        let servers = definitions.servers.iter().map(|it| describe(it, &place.engine.paths)).collect();
         return Ok(McpServers { cwd: place.workspace, servers, problems: definitions.problems });
     }
     let hub = Arc::new(Hub::new(Surroundings {
@@ -198,7 +197,7 @@ fn file_origin(project: bool) -> Origin {
 fn describe_all(hub: &Hub) -> McpServers {
     let Surroundings { paths, workspace, .. } = &*hub.surroundings;
     let describe_live = |server: &Arc<Server>| {
-        let (mut info, catalog) = (describe(server.definition(), paths, workspace), server.catalog());
+        let (mut info, catalog) = (describe(server.definition(), paths), server.catalog());
         (info.state, info.problems) = match server.state() {
             State::Starting => (McpState::Starting, Vec::new()),
             State::Ready(_) => (McpState::Ready, catalog.dropped.clone()),
@@ -217,7 +216,7 @@ fn describe_all(hub: &Hub) -> McpServers {
     }
 }
 
-fn describe(definition: &Definition, paths: &Paths, workspace: &Path) -> McpServerInfo {
+fn describe(definition: &Definition, paths: &Paths) -> McpServerInfo {
     let state = match definition {
         Definition { enabled: false, .. } => McpState::Disabled,
         Definition { standing: Standing::Unapproved, .. } => McpState::Unapproved,
@@ -240,6 +239,6 @@ fn describe(definition: &Definition, paths: &Paths, workspace: &Path) -> McpServ
         tools: Vec::new(),
         prompts: Vec::new(),
         signed_in: oauth::is_signed_in(paths, definition),
-        approval: definition.trust_item(workspace).map(|item| McpApproval { id: item.id(), details: item.details }),
+        approval: definition.trust_item().map(|item| McpApproval { id: item.id(), details: item.details }),
     }
 }

@@ -10,7 +10,7 @@ use mcode_permissions::{Effect, Listed, Permissions, Scope};
 use mcode_protocol::ext::permissions::*;
 use mcode_protocol::{Error, ErrorKind, Router};
 use mcode_sandbox::Enforcement;
-use mcode_session::Session;
+use mcode_session::{Session, Workspace};
 
 use crate::link::{Link, wire_error};
 
@@ -30,9 +30,11 @@ pub(crate) fn equip(session: &Session) {
 }
 
 fn shipped(paths: &Paths, cwd: &Path) -> impl Iterator<Item = Result<Item, ConfigError>> {
-    let hooks = HookFile::of_project(paths, cwd).map(|file| file.as_ref().and_then(HookFile::trust_item));
-    let files = [hooks, mcode_permissions::trust_item(paths, cwd)].into_iter().filter_map(Result::transpose);
-    mcode_mcp::trust_items(cwd).into_iter().map(Ok).chain(files)
+    Workspace::locate(cwd, &paths.home).folders_up_from(cwd).into_iter().flat_map(|folder| {
+        let hooks = HookFile::of_project(paths, &folder).map(|file| file.as_ref().and_then(HookFile::trust_item));
+        let files = [hooks, mcode_permissions::trust_item(paths, &folder)].into_iter().filter_map(Result::transpose);
+        mcode_mcp::trust_items(&folder).into_iter().map(Ok).chain(files)
+    })
 }
 
 async fn rules(session: &Session) -> Result<Rules, Error> {
@@ -50,30 +52,36 @@ fn rule(Listed { scope, effect, rule }: Listed) -> Rule {
         Effect::Ask => RuleEffect::Ask,
         Effect::Deny => RuleEffect::Deny,
     };
+    let everywhere = scope == Scope::Everywhere;
     let scope = match scope {
-        Scope::User => RuleScope::User,
+        Scope::User | Scope::Everywhere => RuleScope::User,
         Scope::Repository => RuleScope::Repository,
         Scope::Project => RuleScope::Project,
         Scope::Session => RuleScope::Session,
         Scope::Launch => RuleScope::Launch,
     };
-    Rule { effect, rule, scope }
+    Rule { effect, rule, scope, everywhere }
 }
 
 async fn forget(link: Arc<Link>, request: Forget) -> Result<Rules, Error> {
     let session = link.session(&request.session_id)?;
+    let permissions = Permissions::of(&session).map_err(wire_error)?;
+    let is_for_every_project = |listed: &Listed| listed.scope == Scope::Everywhere && listed.rule == request.rule;
     let scope = match request.scope {
         RuleScope::Project => Scope::Project,
         RuleScope::Session => Scope::Session,
-        _ => Scope::User,
+        RuleScope::User if permissions.rules().map_err(wire_error)?.iter().any(is_for_every_project) => {
+            Scope::Everywhere
+        }
+        RuleScope::User | RuleScope::Repository | RuleScope::Launch => Scope::User,
     };
-    Permissions::of(&session).and_then(|permissions| permissions.forget(scope, &request.rule)).map_err(wire_error)?;
+    permissions.forget(scope, &request.rule).map_err(wire_error)?;
     rules(&session).await
 }
 
 fn project(paths: &Paths, cwd: &Path) -> Result<ProjectTrust, Error> {
     mcode_session::workspace_name(cwd).map_err(wire_error)?;
-    let (trust, mut project) = (Trust::new(&paths.state), ProjectTrust { items: Vec::new(), problems: Vec::new() });
+    let (trust, mut project) = (Trust::new(paths), ProjectTrust { items: Vec::new(), problems: Vec::new() });
     for item in shipped(paths, cwd) {
         match item {
             Ok(item) => project.items.push(TrustItem {
@@ -97,7 +105,7 @@ async fn set_trust(link: Arc<Link>, request: SetTrust) -> Result<ProjectTrust, E
     let paths = &link.engine().paths;
     let items: Vec<_> = shipped(paths, &request.cwd).flatten().collect();
     let chosen: Option<Vec<_>> = request.ids.iter().map(|id| items.iter().find(|item| item.id() == *id)).collect();
-    let trust = Trust::new(&paths.state);
+    let trust = Trust::new(paths);
     for item in chosen.ok_or_else(|| Error::invalid("the project has changed since it was shown; review it again"))? {
         let saved = if request.approved { trust.approve(item) } else { trust.revoke(item) };
         saved.map_err(|error| {

@@ -19,6 +19,7 @@ mod memory;
 mod models;
 mod permissions;
 mod programs;
+mod projects;
 mod providers;
 mod reference;
 mod repetition;

@@ -52,6 +52,7 @@ fn rule_item(rule: &Rule) -> Item<Row> {
         RuleEffect::Deny => "deny",
     };
     Item::new(format!("{effect} {}", rule.rule), Row::Rule(rule.clone())).detail(match rule.scope {
+        RuleScope::User if rule.everywhere => "your answer, for every project",
         RuleScope::User => "from your permission.json or config.yaml",
         RuleScope::Repository => "from the project's permission.json",
         RuleScope::Project => "your answer, for this project",

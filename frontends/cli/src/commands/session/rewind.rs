@@ -54,7 +54,7 @@ pub(super) async fn run(client: &Client, flags: Flags) -> Outcome {
     let session_id = v2::SessionId::new(flags.id.as_str());
     // A session stays in its own folder, whichever one this names.
     let resume = v2::ResumeSessionRequest::new(session_id.clone(), v2::AbsolutePath::new(std::env::temp_dir()));
-    let options = OpenMeta { model_optional: true, unattended: true, ..OpenMeta::default() };
+    let options = OpenMeta { model_optional: true, unattended: true, keep_folder: true, ..OpenMeta::default() };
     client.call(acp::RESUME_SESSION, &resume.meta(meta::of(&options))).await?;
     let history = client.call(LIST, &InSession { session_id: session_id.clone() }).await?;
     if flags.list {

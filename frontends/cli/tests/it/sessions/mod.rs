@@ -3,6 +3,7 @@
 mod crashes;
 mod joining;
 mod library;
+mod moving;
 
 use mcode_conformance::*;
 use serde_json::{Value, json};

@@ -1,15 +1,18 @@
 //! Where a session's rules come from, and where the user's answers are kept.
 
-use std::io;
-use std::path::{Path, PathBuf};
+mod answers;
+mod spelling;
+
+use std::path::Path;
 
 use mcode_agent::{Failure, FailureKind};
-use mcode_config::{ConfigError, Paths, read_user_file, read_user_json};
-use mcode_host::{atomic, content_hash, platform};
+use mcode_config::{ConfigError, Paths, read_user_file};
+use mcode_host::path::resolve;
 use mcode_session::Session;
-use serde::{Deserialize, Serialize};
 
-use crate::rules::{Anchors, Effect, Rule, RuleFile};
+use self::answers::AnswerFile;
+use self::spelling::{depends_on_folder, respell};
+use crate::rules::{Anchors, Effect, PathPattern, Rule, RuleFile};
 use crate::trust::{Item, Trust};
 
 const FILE: &str = "permission.json";
@@ -21,12 +24,21 @@ pub enum Scope {
     User,
     /// The `permission.json` that the project ships.
     Repository,
+    /// An answer that the user kept for every project.
+    Everywhere,
     /// An answer that the user kept for this project.
     Project,
     /// An answer that the user kept for this session.
     Session,
     /// `--allow` and `--deny`.
     Launch,
+}
+
+impl Scope {
+    /// Whether its rules are the user's answers, which can be taken back.
+    pub fn is_answer(self) -> bool {
+        matches!(self, Self::Everywhere | Self::Project | Self::Session)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,13 +53,6 @@ pub(crate) struct Rulebook {
     pub rules: Vec<(Scope, Rule)>,
     /// The allow rules that could not be read.
     pub warnings: Vec<String>,
-}
-
-/// Answers for one project. They are kept outside it, so that a clone cannot bring its own.
-#[derive(Default, Serialize, Deserialize)]
-struct Answers {
-    project: PathBuf,
-    allow: Vec<String>,
 }
 
 impl Rulebook {
@@ -76,18 +81,19 @@ impl Rulebook {
         if let Some(text) = read_user_file(&user_file)? {
             book.add_file(Scope::User, &user_file, RuleFile::parse(&user_file, &text, anchors)?);
         }
-        if let Some((item, mut file)) = project_file(paths, &session.cwd, anchors)? {
-            let is_trusted = Trust::new(&paths.state).is_approved(&item);
-            file.rules.retain(|rule| is_trusted || rule.effect != Effect::Allow);
-            book.add_file(Scope::Repository, &item.file, file);
+        for folder in session.workspace.folders_up_from(&session.cwd) {
+            book.add_shipped(session, &folder, anchors)?;
         }
-        let kept: Answers = read_user_json(&answers_file(session))?.unwrap_or_default();
+        book.warnings.extend(answers::migrate(session));
+        let everywhere = AnswerFile::of_every_project(paths, &session.cwd).rules()?;
+        let for_project = AnswerFile::of_project(paths, &session.workspace, &session.cwd).rules()?;
         let for_session: Vec<String> = session.state(SESSION_KEY).unwrap_or_default();
         let config = session.config();
         let hosts = config.sandbox.network.denied_domains.iter().map(|host| host.trim_start_matches("*."));
         let hosts = hosts.flat_map(|host| [format!("web_fetch({host})"), format!("web_fetch(*.{host})")]).collect();
         for (scope, effect, texts) in [
-            (Scope::Project, Effect::Allow, kept.allow),
+            (Scope::Everywhere, Effect::Allow, everywhere),
+            (Scope::Project, Effect::Allow, for_project),
             (Scope::Session, Effect::Allow, for_session),
             (Scope::User, Effect::Deny, hosts),
         ] {
@@ -105,6 +111,31 @@ impl Rulebook {
         Ok(book)
     }
 
+    /// Adds the rules that the project ships in `folder`, which is the working directory or one above it.
+    fn add_shipped(&mut self, session: &Session, folder: &Path, anchors: &Anchors) -> Result<(), ConfigError> {
+        let paths = &session.engine.paths;
+        let Some((item, mut file)) = project_file(paths, folder)? else { return Ok(()) };
+        if !Trust::new(paths).is_approved(&item) {
+            file.rules.retain(|rule| rule.effect != Effect::Allow);
+        }
+        if folder != session.cwd {
+            file.rules.retain(|rule| rule.effect != Effect::Allow || !depends_on_folder(&rule.to_string()));
+        }
+        for rule in &mut file.rules {
+            let pattern = rule.read_pattern().or(rule.write_pattern());
+            let is_tied_to_folder = pattern.and_then(PathPattern::folder).is_some();
+            let mut text = rule.to_string();
+            let invalid = |message| ConfigError::Invalid { path: item.file.clone(), line: None, message };
+            if is_tied_to_folder && folder != session.cwd {
+                text = respell(&text, &resolve(folder), Some((&session.workspace, &resolve(&session.cwd))))
+                    .ok_or_else(|| invalid("the name of its folder is not Unicode; rename the folder".to_owned()))?;
+            }
+            *rule = Rule::parse(rule.effect, &text, anchors).map_err(|error| invalid(error.to_string()))?;
+        }
+        self.add_file(Scope::Repository, &item.file, file);
+        Ok(())
+    }
+
     fn add_file(&mut self, scope: Scope, path: &Path, file: RuleFile) {
         self.rules.extend(file.rules.into_iter().map(|rule| (scope, rule)));
         self.warnings
@@ -120,51 +151,39 @@ impl Rulebook {
     }
 }
 
-fn project_file(paths: &Paths, workspace: &Path, anchors: &Anchors) -> Result<Option<(Item, RuleFile)>, ConfigError> {
-    let path = workspace.join(".minimax").join(FILE);
+fn project_file(paths: &Paths, folder: &Path) -> Result<Option<(Item, RuleFile)>, ConfigError> {
+    let path = folder.join(".minimax").join(FILE);
     let Some(text) = read_user_file(&path)?.filter(|_| !path.starts_with(&paths.data)) else { return Ok(None) };
-    let file = RuleFile::parse(&path, &text, anchors)?;
+    let file = RuleFile::parse(&path, &text, &Anchors::new(folder, &paths.home))?;
     let allowed = file.rules.iter().filter(|rule| rule.effect == Effect::Allow);
     let item = allowed.fold(Item::new("allow rules", "", &path, &text), |item, rule| item.described(rule.to_string()));
     Ok(Some((item, file)))
 }
 
-/// The allow rules that `workspace` ships. Its ask and deny rules only narrow, and need no approval.
-pub fn trust_item(paths: &Paths, workspace: &Path) -> Result<Option<Item>, ConfigError> {
-    let file = project_file(paths, workspace, &Anchors::new(workspace, &paths.home))?;
-    Ok(file.map(|(item, _)| item).filter(|item| !item.details.is_empty()))
+/// The allow rules that `folder` ships. Its ask and deny rules only narrow, and need no approval.
+pub fn trust_item(paths: &Paths, folder: &Path) -> Result<Option<Item>, ConfigError> {
+    Ok(project_file(paths, folder)?.map(|(item, _)| item).filter(|item| !item.details.is_empty()))
 }
 
-fn answers_file(session: &Session) -> PathBuf {
-    let name = content_hash(session.cwd.as_os_str().as_encoded_bytes());
-    session.engine.paths.state.join("permissions").join(name).with_extension("json")
-}
-
-/// Changes the allow rules that the user's answers made.
+/// Changes the allow rules that the user's answers made. Their paths are spelled from the session's working directory.
 pub(crate) fn change_answers(
     session: &Session,
     scope: Scope,
     change: impl FnOnce(&mut Vec<String>),
 ) -> Result<(), Failure> {
-    match scope {
+    let paths = &session.engine.paths;
+    let file = match scope {
         Scope::Session => {
             let mut allow = session.state(SESSION_KEY).unwrap_or_default();
             change(&mut allow);
-            session.save_state(SESSION_KEY, &allow)
+            return session.save_state(SESSION_KEY, &allow);
         }
-        Scope::Project => {
-            let file = answers_file(session);
-            let save = || {
-                let _lock = mcode_config::lock(&session.engine.paths, "permissions")?;
-                let mut answers: Answers = read_user_json(&file).map_err(io::Error::other)?.unwrap_or_default();
-                answers.project.clone_from(&session.cwd);
-                change(&mut answers.allow);
-                platform::create_private_dir(file.parent().unwrap_or(&file))?;
-                atomic::write_private(&file, &serde_json::to_vec_pretty(&answers)?)
-            };
-            save()
-                .map_err(|error| Failure::new(FailureKind::Storage, format!("cannot save {}: {error}", file.display())))
+        Scope::Project => AnswerFile::of_project(paths, &session.workspace, &session.cwd),
+        Scope::Everywhere => AnswerFile::of_every_project(paths, &session.cwd),
+        Scope::User | Scope::Repository | Scope::Launch => {
+            return Err(Failure::invalid("that rule comes from a file or a flag; change it there"));
         }
-        _ => Err(Failure::invalid("that rule comes from a file or a flag; change it there")),
-    }
+    };
+    file.change(change)
+        .map_err(|error| Failure::new(FailureKind::Storage, format!("cannot save {}: {error}", file.path.display())))
 }

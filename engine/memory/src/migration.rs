@@ -1,0 +1,70 @@
+//! Brings the notes that the first release kept for each checkout into their project's one file.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use mcode_config::{Paths, read_user_file};
+use mcode_host::atomic;
+use mcode_host::path::resolve;
+use mcode_host::text::head;
+use mcode_session::Session;
+
+use crate::Scope;
+
+pub(crate) fn run(session: &Session) -> io::Result<()> {
+    let paths = &session.engine.paths;
+    let file = Scope::Project.path(session);
+    let folder = file.parent().unwrap_or(&file);
+    if !folder.exists() {
+        return Ok(());
+    }
+    // That release gave all folders below a repository of dotfiles the same notes. Each starts with a copy of them.
+    let old_top = resolve(mcode_host::git::root(&session.cwd).unwrap_or(&session.cwd));
+    let was_shared = old_top != session.workspace.root || resolve(&paths.home).starts_with(&old_top);
+    if was_shared {
+        let shared = old_file(folder, &old_top);
+        if shared.exists() && !file.exists() {
+            let _lock = mcode_config::lock(paths, "memory")?;
+            append(&shared, &file)?;
+        }
+        return Ok(());
+    }
+    for checkout in session.workspace.project.checkouts() {
+        let old = old_file(folder, &checkout);
+        if old.exists() {
+            let _lock = mcode_config::lock(paths, "memory")?;
+            merge(&old, &file)?;
+        }
+    }
+    Ok(())
+}
+
+fn old_file(folder: &Path, checkout: &Path) -> PathBuf {
+    let name = checkout.file_name().unwrap_or_default().to_string_lossy();
+    folder.join(format!("{}-{}.md", head(&name, 64), Paths::name_for(checkout)))
+}
+
+fn merge(old: &Path, file: &Path) -> io::Result<()> {
+    // A rename keeps a file that the user has made a link.
+    if old.exists() && !file.exists() {
+        return fs::rename(old, file);
+    }
+    append(old, file)?;
+    atomic::remove_if_present(old)
+}
+
+fn append(old: &Path, file: &Path) -> io::Result<()> {
+    let read = |path| read_user_file(path).map(Option::unwrap_or_default).map_err(io::Error::other);
+    let notes = read(old)?;
+    let mut text = read(file)?;
+    // They are there already if an earlier attempt was cut short, or another engine was quicker.
+    if format!("\n{text}\n").contains(&format!("\n{}\n", notes.trim_end_matches('\n'))) {
+        return Ok(());
+    }
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.push_str(&notes);
+    atomic::replace(file, text.as_bytes())
+}

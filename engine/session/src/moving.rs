@@ -1,0 +1,56 @@
+//! Resuming a session whose folder has been renamed, moved or deleted.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use mcode_agent::{Failure, Severity};
+use mcode_host::path::resolve;
+
+use crate::{ClientId, Engine, Kind, Open, Session, SessionId, SessionOptions, storage_failure, workspace_name};
+
+impl Engine {
+    /// Resumes a session for a client that is in `cwd`. It stays in its own folder, or moves to `cwd` if that is gone.
+    pub async fn resume_from(
+        self: &Arc<Self>,
+        cwd: &Path,
+        id: &SessionId,
+        options: SessionOptions,
+        client: ClientId,
+    ) -> Result<Arc<Session>, Failure> {
+        let row = self.stored(id)?;
+        if row.kind != Kind::Main {
+            return self.open(Open::Resume(id.clone()), options).await;
+        }
+        let is_gone = !Path::new(&row.cwd).is_dir();
+        let moves = is_gone && cwd.is_dir() && self.close_unless_in_use(id, client).await;
+        if moves {
+            let _claim = self.claim(id)?;
+            self.store()?.move_session(id.as_str(), &row.cwd, &workspace_name(cwd)?).map_err(storage_failure)?;
+        }
+        let session = self.open(Open::Resume(id.clone()), options).await?;
+        let old = &row.cwd;
+        if moves {
+            let text = format!("This session's folder, {old}, is gone, so it goes on in {}.", session.cwd.display());
+            session.notify(Severity::Warning, text);
+        } else if is_gone {
+            let text = format!("This session's folder, {old}, is gone. Close it, and resume it from the new folder.");
+            session.notify(Severity::Warning, text);
+        } else if session.options.unattended && session.client_count() == 0 && resolve(cwd) != resolve(&session.cwd) {
+            // An interface shows the folder, but a script's user has only this to go by.
+            session.notify(Severity::Warning, format!("This session works in {old}."));
+        }
+        Ok(session)
+    }
+
+    /// Returns whether the session is closed now. An open one cannot move, since its features hold its paths.
+    async fn close_unless_in_use(&self, id: &SessionId, client: ClientId) -> bool {
+        let Some(session) = self.open_session(id) else { return true };
+        let has_other_clients = session.client_count() > usize::from(session.has_client(client));
+        if has_other_clients || session.is_running() || !session.background().is_empty() {
+            return false;
+        }
+        session.detach(client);
+        session.close().await;
+        true
+    }
+}
