@@ -21,7 +21,13 @@ pub fn read<T: DeserializeOwned>(file: &Path) -> io::Result<Option<T>> {
 pub fn write(file: &Path, fields: &Map<String, Value>) -> io::Result<()> {
     let text = mcode_jsonc::update(&text_of(file)?, fields).map_err(io::Error::other)?;
     file.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::write(file, text)
+    let Ok(existing) = file.canonicalize() else { return fs::write(file, text) };
+    // The old text is replaced only by a whole new one, which a full disk may not allow.
+    let draft = tempfile::NamedTempFile::new_in(existing.parent().unwrap_or(&existing))?;
+    fs::write(&draft, text)?;
+    draft.as_file().set_permissions(existing.metadata()?.permissions())?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(existing).map(drop)?)
 }
 
 fn text_of(file: &Path) -> io::Result<String> {

@@ -118,7 +118,7 @@ impl Plugins {
             )));
         }
         if origin.commit.is_some() {
-            self.delete_clone(&name)?;
+            self.set_clone_aside(&name)?;
             fs::rename(&root, self.clone_of(&name)).map_err(at(&root))?;
         }
         self.change(|records| records.marketplaces.insert(name.clone(), origin.clone()))?;
@@ -129,11 +129,11 @@ impl Plugins {
     pub fn remove_marketplace(&self, name: &str) -> Result<(), PluginError> {
         let unknown = || PluginError::Request(format!("no marketplace `{name}`; run `mcode plugin marketplace list`"));
         self.change(|records| records.marketplaces.remove(name))?.ok_or_else(unknown)?;
-        self.delete_clone(name)
+        self.set_clone_aside(name)
     }
 
-    fn delete_clone(&self, name: &str) -> Result<(), PluginError> {
+    fn set_clone_aside(&self, name: &str) -> Result<(), PluginError> {
         let clone = self.clone_of(name);
-        if clone.exists() { fs::remove_dir_all(&clone).map_err(at(&clone)) } else { Ok(()) }
+        if clone.exists() { self.set_aside(&clone).map(drop) } else { Ok(()) }
     }
 }
