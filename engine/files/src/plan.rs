@@ -1,11 +1,13 @@
-//! The one path by which tools change files: draft in memory, pass the gate, check that nothing moved, write.
+//! The one path by which tools change files: draft in memory, pass the gate, lock, check that nothing moved, write.
 
+use std::collections::HashMap;
 use std::fs::{self, Permissions};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use mcode_agent::{Access, Action, Call, FileChange, Intent, Output, ToolFailure, ToolKind};
+use mcode_agent::{Access, Action, Call, CancellationToken, FileChange, Intent, Output, ToolFailure, ToolKind};
+use mcode_history::checkpoint::{FileWrite, discard_saved};
 use mcode_host::path::resolve;
 use mcode_host::{atomic, content_hash};
 use mcode_session::blocking;
@@ -34,7 +36,11 @@ pub struct Draft {
     document: Option<Document>,
     /// Those of the file that this one was moved from.
     permissions: Option<Permissions>,
+    /// The changes that made `document`, as long as each names what it replaces and so could be made again.
+    amendments: Option<Vec<Amendment>>,
 }
+
+type Amendment = Arc<dyn Fn(Document) -> Result<Document, String> + Send + Sync>;
 
 /// What the model knows of a file's present text.
 #[derive(Clone, Copy, PartialEq)]
@@ -97,17 +103,28 @@ impl Plan {
         let hidden = self.opened.iter().filter(|path| call.gate.hides(path)).cloned().map(Access::Read);
         self.drafts.retain(|draft| draft.before.is_some() || draft.document.is_some());
         let access = self.drafts.iter().map(Draft::access).chain(hidden);
-        Action::new(Intent::new(ToolKind::Edit, title, access), |_| self.commit()).stopping_itself()
+        let cancel = call.cancel.clone();
+        Action::new(Intent::new(ToolKind::Edit, title, access), |_| self.commit(cancel)).stopping_itself()
     }
 
-    async fn commit(mut self) -> Result<Output, ToolFailure> {
-        for draft in &self.drafts {
-            let (path, name) = (&draft.target.path, &draft.target.name);
+    async fn commit(self, cancel: CancellationToken) -> Result<Output, ToolFailure> {
+        let files = self.drafts.iter().map(|draft| draft.target.path.clone()).collect();
+        let write = cancel.run_until_cancelled(FileWrite::begin(&self.workspace.session, files)).await;
+        let write = write.ok_or("The user interrupted this call, so nothing was written.")?;
+        let write = write.map_err(|error| format!("Nothing was written: {error}. Try again."))?;
+        let outcome = self.check_and_write().await;
+        cancel.run_until_cancelled(write.finish()).await;
+        outcome
+    }
+
+    async fn check_and_write(mut self) -> Result<Output, ToolFailure> {
+        for draft in &mut self.drafts {
+            let path = &draft.target.path.clone();
+            let name = draft.target.name.clone();
             let now = Snapshot::take(&self.workspace, path).await.map_err(|error| draft.target.explain(&error))?;
             if now.version.hash != draft.found.hash || now.version.holder == Holder::Conflict {
-                return Err(
-                    format!("{name} changed while this call waited, so nothing was written. Read it again.").into()
-                );
+                let refusal = format!("{name} changed while this call waited, so nothing was written. Read it again.");
+                *draft = draft.redrafted(&self.workspace, self.author).await.ok_or(refusal)?;
             }
             if resolve(path) != draft.real_path {
                 return Err(format!("{name} now leads to another file, so nothing was written.").into());
@@ -152,7 +169,34 @@ impl Draft {
             Some(_) => Knowledge::Stale,
             None => Knowledge::Unread,
         };
-        Ok(Self { target: target.clone(), real_path, found: version, before, knowledge, document, permissions: None })
+        Ok(Self {
+            target: target.clone(),
+            real_path,
+            found: version,
+            before,
+            knowledge,
+            document,
+            permissions: None,
+            amendments: Some(Vec::new()),
+        })
+    }
+
+    /// The same change of the file as it is now. Returns `None` unless that alters just the lines that were permitted.
+    async fn redrafted(&self, workspace: &Workspace, author: Reader) -> Option<Self> {
+        let mut fresh = Self::open(workspace, &self.target, self.real_path.clone(), author).await.ok()?;
+        for amendment in self.amendments.clone()? {
+            fresh.amend(move |document| amendment(document)).await.ok()?;
+        }
+        (fresh.changed_lines()? == self.changed_lines()?).then_some(fresh)
+    }
+
+    /// How many of each line the change adds, or if negative removes.
+    fn changed_lines(&self) -> Option<HashMap<&str, isize>> {
+        let mut counts = HashMap::new();
+        self.before.as_ref()?.lines().for_each(|line| *counts.entry(line).or_default() -= 1);
+        self.document.as_ref()?.text().lines().for_each(|line| *counts.entry(line).or_default() += 1);
+        counts.retain(|_, count| *count != 0);
+        Some(counts)
     }
 
     pub fn exists(&self) -> bool {
@@ -162,9 +206,13 @@ impl Draft {
     /// Changes a part of the text. This needs no earlier read, since the change names what it replaces.
     pub async fn amend(
         &mut self,
-        change: impl FnOnce(Document) -> Result<Document, String> + Send + 'static,
+        change: impl Fn(Document) -> Result<Document, String> + Send + Sync + 'static,
     ) -> Result<(), String> {
         let document = self.document.take().ok_or_else(|| self.missing())?;
+        let change: Amendment = Arc::new(change);
+        if let Some(amendments) = &mut self.amendments {
+            amendments.push(change.clone());
+        }
         let changed = blocking(move || change(document)).await;
         self.document =
             Some(changed.map_err(|reason| format!("Nothing was changed in {}: {reason}", self.target.name))?);
@@ -173,6 +221,7 @@ impl Draft {
 
     /// Sets the whole text, which is refused if that would discard something that the model has not seen.
     pub async fn overwrite(&mut self, text: String) -> Result<(), String> {
+        self.amendments = None;
         if !self.exists() {
             self.document = Some(Document::from_text(text));
             return Ok(());
@@ -197,6 +246,7 @@ impl Draft {
             return Err(format!("{} has unsaved changes in the editor. Ask the user to save it.", self.target.name));
         }
         let document = self.document.take().ok_or_else(|| self.missing())?;
+        self.amendments = None;
         Ok((document, fs::metadata(&self.target.path).ok().map(|file| file.permissions())))
     }
 
@@ -204,7 +254,9 @@ impl Draft {
         if self.exists() {
             return Err(format!("{} exists already. Delete it first, or move to another name.", self.target.name));
         }
-        (self.document, self.permissions) = (Some(document), permissions);
+        self.document = Some(document);
+        self.permissions = permissions;
+        self.amendments = None;
         Ok(())
     }
 
@@ -243,7 +295,10 @@ impl Draft {
 
     async fn commit(self, workspace: &Workspace, author: Reader) -> io::Result<()> {
         let path = self.target.path;
-        let Some(document) = self.document else { return fs::remove_file(path) };
+        let Some(document) = self.document else {
+            let skips_trash = workspace.session.config().permission.native_delete;
+            return blocking(move || if skips_trash { fs::remove_file(path) } else { discard_saved(&path) }).await;
+        };
         let hash = content_hash(document.bytes());
         if self.found.hash.as_ref() != Some(&hash) {
             fs::create_dir_all(path.parent().unwrap_or(&path))?;

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use mcode_agent::{Entry, EntryId, Failure, FailureKind, Journal, Prompt};
-use mcode_host::text::{head, one_line};
+use mcode_host::text::{head, name_some, one_line};
 use mcode_session::{Engine, Session, SessionId, blocking, storage_failure};
 use mcode_store::StoredEntry;
-use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{self, CheckpointError, FileStep, Log, Record, Recorder, Restoration};
+use crate::undo::{Head, Position, UndoList};
 
-const UNDO_KEY: &str = "own/undoRewind";
 const MAX_SUMMARY_BYTES: usize = 300;
-const MAX_NAMED_FILES: usize = 20;
 
 /// A prompt of the conversation as it stands.
 #[derive(Debug, Clone, PartialEq)]
@@ -31,7 +29,7 @@ pub struct Point {
 pub enum Destination {
     /// Just before this prompt, or by default the last.
     Before { prompt: Option<EntryId>, conversation: bool, files: bool },
-    /// Just before the last rewind.
+    /// Just before the last rewind, or after an undo the one before that.
     Undo,
 }
 
@@ -52,19 +50,8 @@ pub struct Rewind {
     /// How many prompts leave the conversation.
     pub dropped_prompts: usize,
     pub files: Vec<FileStep>,
+    /// Sentences on what is not put back, those on git's own state first.
     pub gaps: Vec<String>,
-}
-
-/// Where each half of a session goes, if it moves.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Position {
-    head: Option<Head>,
-    first_undone_record: Option<usize>,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Head {
-    entry: Option<EntryId>,
 }
 
 pub fn points(session: &Session) -> Result<Vec<Point>, Failure> {
@@ -101,7 +88,7 @@ pub fn entry_before(engine: &Engine, session: &SessionId, prompt: EntryId) -> Re
 }
 
 pub fn can_undo(session: &Session) -> bool {
-    session.state::<Position>(UNDO_KEY).is_some()
+    UndoList::of(session).next().is_some()
 }
 
 /// Says what going to `destination` would do. Given a rule for `conflicts`, it also does it.
@@ -110,46 +97,55 @@ pub async fn rewind(
     destination: Destination,
     conflicts: Option<Conflicts>,
 ) -> Result<Rewind, Failure> {
-    let (mut recorder, session) = (checkpoint::recorder(session).await, session.clone());
-    let (position, mut report) = locate(&session, destination)?;
+    let mut recorder = checkpoint::recorder(session).await;
     let planning = session.clone();
-    let (recorder, restoration) = blocking(move || {
+    let (mut recorder, planned) = blocking(move || {
         recorder.recover();
-        let plan = position.first_undone_record.map(|first| Restoration::plan(&recorder, &planning, first));
-        (recorder, plan.transpose())
+        let planned = locate(&planning, destination).and_then(|(position, report)| {
+            let plan = position.first_undone_record.map(|first| Restoration::plan(&planning, first));
+            Ok((position, report, plan.transpose().map_err(unrestorable)?))
+        });
+        (recorder, planned)
     })
     .await;
-    let mut restoration = restoration.map_err(unrestorable)?;
+    let (position, mut report, mut restoration) = planned?;
+    let mut repository = Vec::new();
     if let Some(restoration) = &mut restoration {
         if conflicts == Some(Conflicts::Keep) {
             restoration.keep_conflicts();
         }
-        (report.files, report.gaps) = (restoration.steps(), restoration.gaps.clone());
+        repository = restoration.repository.clone();
+        report.files = restoration.steps();
+        report.gaps = [&repository[..], &restoration.gaps].concat();
     }
     if conflicts.is_none() {
         return Ok(report);
     }
-    ensure_idle(&session, &recorder)?;
+    ensure_idle(session, &recorder)?;
     if conflicts == Some(Conflicts::Refuse) && report.files.iter().any(|step| step.conflict) {
         return Ok(report);
     }
 
-    let (entry, index) = (session.head(), Log(&session).len());
-    let back = Position {
+    let entry = session.head();
+    let index = Log(session).len();
+    let left = Position {
         head: position.head.map(|_| Head { entry }),
         first_undone_record: position.first_undone_record.map(|_| index),
     };
-    session.save_state(UNDO_KEY, &back)?;
+    UndoList::of(session).add(session, left, matches!(destination, Destination::Undo))?;
     match position.head {
-        Some(Head { entry }) => move_conversation(&session, entry)?,
-        None => tell_model(&session, &report.files)?,
+        Some(Head { entry }) => {
+            move_conversation(session, entry)?;
+            tell_model(session, &[], &repository)?;
+        }
+        None => tell_model(session, &report.files, &repository)?,
     }
     if let Some(mut restoration) = restoration {
+        let session = session.clone();
         // A turn that starts now waits for the recorder before it changes anything.
         let restored = blocking(move || {
-            let _recorder = recorder;
-            let record = Record { entry, is_rewind: true, ..Record::default() };
-            restoration.apply(&session, index, record).map(|()| restoration.steps())
+            let record = Record { is_rewind: true, ..Record::new(&session, entry) };
+            restoration.apply(&mut recorder, &session, index, record).map(|()| restoration.steps())
         });
         report.files = restored.await.map_err(unrestorable)?;
     }
@@ -159,8 +155,7 @@ pub async fn rewind(
 fn locate(session: &Session, destination: Destination) -> Result<(Position, Rewind), Failure> {
     let prompts = prompts(session)?;
     let Destination::Before { prompt, conversation, files } = destination else {
-        let position: Position =
-            session.state(UNDO_KEY).ok_or_else(|| Failure::invalid("there is no rewind to undo"))?;
+        let position = UndoList::of(session).next().ok_or_else(|| Failure::invalid("there is no rewind to undo"))?;
         let kept = branch(session, position.head.map_or(session.head(), |head| head.entry))?;
         let dropped = prompts.iter().filter(|prompt| kept.binary_search_by_key(&prompt.id, |it| it.id).is_err());
         return Ok((position, Rewind { dropped_prompts: dropped.count(), ..Rewind::default() }));
@@ -195,16 +190,22 @@ fn move_conversation(session: &Arc<Session>, entry: Option<EntryId>) -> Result<(
     session.recall_todos()
 }
 
-/// The conversation stays, and still says that the changes were made.
-fn tell_model(session: &Arc<Session>, steps: &[FileStep]) -> Result<(), Failure> {
-    let names: Vec<_> = steps.iter().filter(|step| step.skipped.is_none()).map(|step| step.name.as_str()).collect();
-    if names.is_empty() {
+/// Tells of the files that the conversation still says were changed, and of what stays changed in git.
+fn tell_model(session: &Arc<Session>, steps: &[FileStep], repository: &[String]) -> Result<(), Failure> {
+    let names: Vec<_> = steps.iter().filter(|step| step.skipped.is_none()).map(|step| &step.name).collect();
+    let mut sentences = Vec::new();
+    if !names.is_empty() {
+        let names = name_some(names);
+        sentences.push(format!("The user put files back as they were at an earlier point: {names}. Read them again."));
+    }
+    if !repository.is_empty() {
+        sentences.push("The user took back some work in the files, but not in git.".to_owned());
+        sentences.extend_from_slice(repository);
+    }
+    if sentences.is_empty() {
         return Ok(());
     }
-    let more = if names.len() > MAX_NAMED_FILES { " and more" } else { "" };
-    let names = names[..names.len().min(MAX_NAMED_FILES)].join(", ");
-    let text = format!("The user put files back as they were at an earlier point: {names}{more}. Read them again.");
-    let entry = session.append(&Entry::Reminder { section: None, text })?;
+    let entry = session.append(&Entry::Reminder { section: None, text: sentences.join(" ") })?;
     session.move_head(Some(entry))
 }
 

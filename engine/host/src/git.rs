@@ -1,13 +1,16 @@
 //! Reading a git repository without running anything from it.
 //!
 //! A repository's own config can name programs that git then starts on a mere `status`. Whoever
-//! handed over the folder wrote that config, so [`command`] is the only way that mcode runs git.
+//! handed over the folder wrote that config, so outside a sandbox [`command`] is the only way that mcode runs git.
 
-use std::io::{self, Read};
-use std::path::Path;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+pub use self::path::GitPath;
 use crate::text;
+
+mod path;
 
 /// Settings that would start a program, or a process that outlives the command.
 const FIXED_OVERRIDES: [&str; 10] = [
@@ -25,6 +28,8 @@ const FIXED_OVERRIDES: [&str; 10] = [
 /// The settings that name a program under a name of the repository's choosing.
 const DRIVERS: &str = r"^(filter\..*\.(clean|smudge|process|required)|diff\.(external|.*\.(command|textconv))|merge\..*\.driver|hook\..*\.command)$";
 const MAX_SUBMODULE_DEPTH: usize = 8;
+/// What the `HEAD` file names where the references are in a table that only git reads.
+const REFTABLE_HEAD: &str = "refs/heads/.invalid";
 
 /// A `git` command in `dir` that starts no hook, monitor, filter, diff driver or transport.
 ///
@@ -37,6 +42,20 @@ pub fn command(dir: &Path) -> io::Result<Command> {
         git.arg("-c").arg(format!("{key}="));
     }
     Ok(git)
+}
+
+/// A `git` command like [`command`], but which runs the repository's filters. So whatever makes git read or write a
+/// file of the work tree must be started as the model's commands are, in their sandbox.
+pub fn command_with_filters(dir: &Path) -> Command {
+    base_command(dir)
+}
+
+/// Like [`output`], for a command that reads a list of paths with `-z --stdin`.
+pub fn output_for_paths(git: &mut Command, paths: &[GitPath]) -> io::Result<Vec<u8>> {
+    let mut list = tempfile::tempfile()?;
+    list.write_all(&GitPath::join(paths))?;
+    list.rewind()?;
+    output(git.stdin(list))
 }
 
 /// The standard output of `git`, or its complaint as the error.
@@ -156,19 +175,55 @@ pub fn root(dir: &Path) -> Option<&Path> {
     dir.ancestors().find(|folder| folder.join(".git").exists())
 }
 
+/// The folder that holds the `HEAD` and the index of the work tree at `root`.
+pub fn git_dir(root: &Path) -> Option<PathBuf> {
+    let dot_git = root.join(".git");
+    // In a linked work tree, `.git` is a file that names the real folder.
+    match read_regular(&dot_git) {
+        Some(link) => Some(root.join(link.strip_prefix("gitdir:")?.trim())),
+        None => Some(dot_git),
+    }
+}
+
+/// The folder that holds the objects and branches which all work trees of that repository share.
+pub fn common_dir(root: &Path) -> Option<PathBuf> {
+    let git_dir = git_dir(root)?;
+    let pointer = read_regular(&git_dir.join("commondir")).unwrap_or_default();
+    Some(crate::path::resolve(&git_dir.join(pointer.trim())))
+}
+
 /// The checked-out branch, or nothing outside a repository and on a detached `HEAD`.
 pub fn branch(dir: &Path) -> Option<String> {
     let root = root(dir)?;
-    let dot_git = root.join(".git");
-    // In a linked work tree, `.git` is a file that names the real folder.
-    let git_dir = match read_regular(&dot_git) {
-        Some(link) => root.join(link.strip_prefix("gitdir:")?.trim()),
-        None => dot_git,
+    let name = match read_head(root)?.strip_prefix("ref: ")? {
+        REFTABLE_HEAD => answer(root, &["symbolic-ref", "HEAD"]).ok()?,
+        name => name.to_owned(),
     };
-    Some(read_regular(&git_dir.join("HEAD"))?.strip_prefix("ref: refs/heads/")?.trim().to_owned())
+    Some(name.strip_prefix("refs/heads/")?.to_owned())
 }
 
-fn read_regular(path: &Path) -> Option<String> {
+/// The id of the commit that is checked out at `root`, if there is one.
+pub fn head_commit(root: &Path) -> Option<String> {
+    let head = read_head(root)?;
+    let Some(name) = head.strip_prefix("ref: ") else { return Some(head) };
+    if name == REFTABLE_HEAD {
+        return answer(root, &["rev-parse", "--verify", "HEAD"]).ok();
+    }
+    let common_dir = common_dir(root)?;
+    let commit = read_regular(&common_dir.join(name)).map(|id| id.trim().to_owned()).or_else(|| {
+        let packed = read_regular(&common_dir.join("packed-refs"))?;
+        packed.lines().find_map(|line| line.strip_suffix(name)?.strip_suffix(' ')).map(str::to_owned)
+    });
+    // The repository chooses `name`, which could lead to any file.
+    commit.filter(|id| [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+fn read_head(root: &Path) -> Option<String> {
+    Some(read_regular(&git_dir(root)?.join("HEAD"))?.trim().to_owned())
+}
+
+/// The text of one of git's own small files.
+pub fn read_regular(path: &Path) -> Option<String> {
     path.is_file().then(|| std::fs::read_to_string(path).ok())?
 }
 

@@ -5,6 +5,7 @@
 pub mod atomic;
 mod blocking;
 pub mod charset;
+pub mod file_lock;
 pub mod git;
 pub mod path;
 pub mod platform;

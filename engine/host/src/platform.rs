@@ -100,6 +100,14 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     std::fs::set_permissions(path, permissions)
 }
 
+/// A name as git prints it. On Windows that is always UTF-8.
+pub(crate) fn path_from_bytes(bytes: &[u8]) -> std::path::PathBuf {
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
+    #[cfg(not(unix))]
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
 /// Creates a symbolic link at `link`.
 pub fn create_link(target: &Path, link: &Path) -> io::Result<()> {
     #[cfg(unix)]
@@ -121,12 +129,12 @@ pub(crate) fn create_new(path: &Path, mode: u32) -> io::Result<File> {
 }
 
 #[cfg(unix)]
-pub(crate) fn is_hard_linked(metadata: &Metadata) -> bool {
+pub fn is_hard_linked(metadata: &Metadata) -> bool {
     metadata.nlink() > 1
 }
 
 #[cfg(not(unix))]
-pub(crate) fn is_hard_linked(_: &Metadata) -> bool {
+pub fn is_hard_linked(_: &Metadata) -> bool {
     false
 }
 

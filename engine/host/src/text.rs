@@ -38,6 +38,16 @@ pub fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }
 
+/// The first twenty of `names` on one line, and how many more there are.
+pub fn name_some(names: impl IntoIterator<Item: AsRef<str>>) -> String {
+    let mut names = names.into_iter();
+    let first: Vec<_> = names.by_ref().take(20).map(|name| one_line(name.as_ref(), 300)).collect();
+    match names.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -41,7 +41,7 @@ pub use family::{Child, Shell};
 pub use last_words::LastWords;
 pub use program::Program;
 pub use served::served_at;
-pub use system::{Sandbox, enforcement};
+pub use system::{Sandbox, enforcement, move_to_trash};
 pub use vacancy::Vacancy;
 
 /// The first argument of a run of this binary that is one of the crate's helpers.

@@ -57,7 +57,7 @@ pub enum RewindScope {
     Conversation,
     Files,
     Both,
-    /// Takes back whatever the last rewind did, and what came after it. This is a rewind too.
+    /// Takes back whatever the last rewind did, and what came after it. Each further one goes back one more.
     Undo,
 }
 
@@ -87,11 +87,15 @@ pub struct RewindReport {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct RewoundFile {
     /// From the working directory, if it is below it.
     pub path: String,
     pub action: RewindAction,
     pub conflict: bool,
+    /// The other session in a conflict. Without one, it was the user or a program of theirs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_by: Option<SessionId>,
     /// Why it is left as it is.
     pub skipped: Option<String>,
 }
@@ -121,7 +125,10 @@ impl std::fmt::Display for RewoundFile {
         let path = self.path.replace(char::is_control, "\u{FFFD}");
         match &self.skipped {
             Some(reason) => write!(f, "{:<9}{path}: {reason}", "skip"),
-            None if self.conflict => write!(f, "{:<9}{path}: it has later edits, which this would discard", "conflict"),
+            None if self.conflict => {
+                let author = self.changed_by.as_ref().map(|id| format!(" by session {id}")).unwrap_or_default();
+                write!(f, "{:<9}{path}: it has later edits{author}, which this would discard", "conflict")
+            }
             None => write!(f, "{verb:<9}{path}"),
         }
     }

@@ -7,24 +7,38 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use mcode_agent::{EntryId, Failure};
+use mcode_host::path::resolve;
 use mcode_session::{Session, storage_failure};
 use mcode_store::Store;
 use serde::{Deserialize, Serialize};
 
+use super::repository::RepositoryChange;
+use super::store::BlobStore;
 use super::version::{Version, holds_content};
 
 const LENGTH_KEY: &str = "checkpoints";
+/// A record of more files than this is amended, and not stored anew.
+const SHORT_RECORD: usize = 32;
 
 /// The changes of one stretch of work, between two prompts at most.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Record {
     /// The session's head when it began. It follows every prompt that is no newer.
     pub entry: Option<EntryId>,
+    /// The working directory then, with its links followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
     pub is_rewind: bool,
     pub changes: BTreeMap<PathBuf, Change>,
     /// Sentences on what may have changed without being recorded.
     pub gaps: Vec<String>,
-    /// The generation and time of the scan before its commands, until the scan after them has been made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<RepositoryChange>,
+    /// Its commands have a baseline, and the scan after them has not been made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unfinished: bool,
+    /// What version 0.1.0 stored in place of that: the generation and the time of the baseline.
+    #[serde(default, skip_serializing)]
     pub awaits_scan: Option<(i64, SystemTime)>,
     /// How many of its amendments are part of it. See [`Log::amend`].
     #[serde(default)]
@@ -35,18 +49,38 @@ pub struct Record {
 pub struct Change {
     pub before: Version,
     pub after: Version,
-    /// Part of it was made while no tool or command was running, so probably by the user.
+    /// Part of it may be someone else's work.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub foreign: bool,
+    /// The session whose work that is, unless it is the user's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
 }
 
 impl Change {
     pub fn starting_at(version: Version) -> Self {
-        Self { before: version.clone(), after: version, foreign: false }
+        Self { before: version.clone(), after: version, foreign: false, session: None }
+    }
+
+    /// See [`Version::upgraded`].
+    pub fn upgraded(self, store: &mut BlobStore) -> super::Result<Self> {
+        Ok(Self { before: self.before.upgraded(store)?, after: self.after.upgraded(store)?, ..self })
     }
 }
 
 impl Record {
+    pub fn new(session: &Session, entry: Option<EntryId>) -> Self {
+        Self { entry, folder: Some(resolve(&session.cwd)), ..Self::default() }
+    }
+
+    /// A session whose folder is gone goes on in another, and the record's paths go with it.
+    fn follow_move(&mut self, session: &Session) {
+        let Some(old) = self.folder.take_if(|old| !old.is_dir()) else { return };
+        let new = self.folder.insert(resolve(&session.cwd));
+        let moved = |path: PathBuf| path.strip_prefix(&old).map(|inner| new.join(inner)).unwrap_or(path);
+        self.changes = std::mem::take(&mut self.changes).into_iter().map(|(path, it)| (moved(path), it)).collect();
+    }
+
     pub fn changed_files(&self) -> usize {
         self.changes.values().filter(|it| it.before != it.after && holds_content(&it.before, &it.after)).count()
     }
@@ -75,12 +109,19 @@ impl Log<'_> {
             record.changes.extend(changes);
             record.amendments += 1;
         }
+        record.follow_move(self.0);
         record
     }
 
-    /// Stores what has changed in a record that was put before, which is all at `paths`. Putting a long record
-    /// again for each file would take time by the square of their number.
+    /// Stores what has changed in a record, which is all at `paths`. Putting a long record again for each file would
+    /// take time by the square of their number.
     pub fn amend(self, index: usize, record: &mut Record, paths: &[PathBuf]) -> Result<(), Failure> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        if record.changes.len() <= SHORT_RECORD || index >= self.len() {
+            return self.put(index, record);
+        }
         let changes = paths.iter().filter_map(|path| Some((path.clone(), record.changes.get(path)?.clone())));
         self.0
             .save_state(&amendment_key(index, record), &Record { changes: changes.collect(), ..Record::default() })?;

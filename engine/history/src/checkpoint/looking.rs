@@ -1,6 +1,6 @@
 //! Commands that need no checkpoint. This only saves work: whatever is in doubt gets one.
 
-const PROGRAMS: &str = "cat cd du echo file find grep head ls nl pwd rg stat tail true wc which";
+const PROGRAMS: &str = "cat cd du echo file find grep head ls nl pwd rg sleep stat tail true wc which";
 const GIT_COMMANDS: &str = "blame diff grep log ls-files rev-parse show status";
 /// Ways for those to write or to run something else.
 const ESCAPES: [&str; 12] =

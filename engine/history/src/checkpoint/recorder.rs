@@ -1,31 +1,34 @@
 //! Builds the record of a running turn. Its methods block, apart from those around each command.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use mcode_agent::Severity;
-use mcode_host::path::resolve;
 use mcode_session::Session;
 
+use super::activity::{self, ActivityLog, Edit, Others, Span};
+use super::authorship::{Evidence, OwnActions};
 use super::log::{Change, Log, Record};
+use super::repository::RepositoryState;
+use super::store::{BlobStore, LOCK_WAIT};
 use super::sweep::{self, Lease};
 use super::tree::{Difference, Tree};
-use super::vault::Vault;
-use super::version::{Status, Version, capture};
-use super::{CheckpointError, Result};
+use super::version::{Version, capture};
+use super::{CheckpointError, Result, with_store};
 
 const COMMANDS_GAP: &str = "What commands changed in ignored files, in .git or outside the workspace is not covered.";
 const CRASH_GAP: &str = "mcode stopped during a turn, so what its commands changed is not covered.";
-/// A record of more files than this is amended, and not stored anew.
-const SHORT_RECORD: usize = 32;
+/// Beyond this, other sessions go by the times of the commands alone.
+const MAX_PUBLISHED_EDITS: usize = 10_000;
 
 pub struct Recorder {
     session: Arc<Session>,
+    pub(super) activity: ActivityLog,
     open: Option<Open>,
-    /// When each command of the open record started, and when it ended.
-    commands: Vec<(SystemTime, Option<SystemTime>)>,
+    own: OwnActions,
+    last_action: Instant,
     /// Found once, so that no later turn walks the tree for nothing.
     too_large: bool,
 }
@@ -33,8 +36,14 @@ pub struct Recorder {
 struct Open {
     index: usize,
     record: Record,
+    /// The paths whose change is not stored yet.
+    unstored: Vec<PathBuf>,
+    started: SystemTime,
     baseline: Baseline,
+    repository: Option<RepositoryState>,
     lease: Option<Lease>,
+    /// Zero once a wait has been in vain, so that a stuck process delays the turn only once.
+    lock_wait: Duration,
 }
 
 enum Baseline {
@@ -43,13 +52,59 @@ enum Baseline {
     Failed,
 }
 
+impl Open {
+    fn new(index: usize, record: Record) -> Self {
+        Self {
+            index,
+            record,
+            unstored: Vec::new(),
+            started: SystemTime::now(),
+            baseline: Baseline::NoCommandYet,
+            repository: None,
+            lease: None,
+            lock_wait: LOCK_WAIT,
+        }
+    }
+
+    fn tree(&self) -> Option<&Tree> {
+        if let Baseline::Taken(tree) = &self.baseline { Some(tree) } else { None }
+    }
+
+    fn store_tree(&mut self, session: &Session, store: &mut BlobStore) -> Result<()> {
+        let Baseline::Taken(tree) = &mut self.baseline else { return Ok(()) };
+        tree.store(session, self.record.is_unfinished, store)
+    }
+}
+
 impl Recorder {
     pub(super) fn new(session: Arc<Session>) -> Self {
-        Self { session, open: None, commands: Vec::new(), too_large: false }
+        let activity = ActivityLog::of_session(&session.engine.paths.state, session.id.as_str());
+        Self {
+            session,
+            activity,
+            open: None,
+            own: OwnActions::default(),
+            last_action: Instant::now(),
+            too_large: false,
+        }
     }
 
     pub fn is_recording(&self) -> bool {
         self.open.is_some()
+    }
+
+    /// A pause this long between two actions leaves the user time for an edit, and is long beside a scan.
+    pub(super) fn pause_worth_a_scan(&self) -> Option<Duration> {
+        let tree = self.open.as_ref()?.tree()?;
+        Some(Duration::from_millis(25) + Duration::from_micros(30) * tree.len() as u32)
+    }
+
+    pub(super) fn has_paused(&self) -> bool {
+        self.pause_worth_a_scan().is_some_and(|pause| self.last_action.elapsed() >= pause)
+    }
+
+    pub(super) fn has_unscanned_command(&self) -> bool {
+        !self.own.commands.is_empty()
     }
 
     pub(super) fn needs_baseline(&self) -> bool {
@@ -57,212 +112,270 @@ impl Recorder {
     }
 
     pub(super) fn before_command(&mut self) -> SystemTime {
-        let started = SystemTime::now();
-        self.commands.push((started, None));
+        // A command in a subfolder may still change the whole checkout.
+        let started = self.activity.start(&self.session.workspace.root);
+        self.own.commands.push(Span { started, ended: None });
         started
     }
 
     pub(super) fn after_command(&mut self, started: SystemTime) {
-        if let Some((_, ended)) = self.commands.iter_mut().rfind(|command| **command == (started, None)) {
-            *ended = Some(SystemTime::now());
+        self.activity.end(started);
+        self.last_action = Instant::now();
+        if let Some(span) = self.own.commands.iter_mut().rfind(|span| span.started == started) {
+            span.ended = Some(SystemTime::now());
         }
     }
 
     pub(super) fn take_baseline(&mut self) {
-        self.update(|this, open| {
-            open.baseline = Baseline::Failed;
-            let mut vault = this.vault()?;
-            let mut tree = this.load_tree(&mut vault)?;
-            tree.scan(&mut vault, None)?;
-            open.record.awaits_scan = Some((tree.id.generation, tree.scanned_at));
+        self.update(|this, open, store| {
+            if this.too_large {
+                return Err(CheckpointError::TooLarge);
+            }
+            let mut tree = Tree::latest(&this.session, store)?;
+            tree.scan(&*this.session.gate()?, store)?;
+            open.record.is_unfinished = true;
             open.record.add_gap(COMMANDS_GAP.into());
             open.baseline = Baseline::Taken(tree);
-            Ok(())
+            open.store_tree(&this.session, store)
         });
-    }
-
-    pub(super) fn before_change(&mut self, paths: &[PathBuf]) {
-        self.update_at(Some(paths), |this, Open { record, baseline, .. }| {
-            let saved = this.save_first_versions(paths, record, baseline);
-            // Where that failed, this keeps a later version from being taken for the first.
-            let unknown = Change { before: Version::Unsaved { stamp: 0 }, after: Version::Absent, foreign: false };
-            paths.iter().for_each(|path| _ = record.changes.entry(path.clone()).or_insert_with(|| unknown.clone()));
-            saved
-        });
-    }
-
-    fn save_first_versions(&self, paths: &[PathBuf], record: &mut Record, baseline: &mut Baseline) -> Result<()> {
-        let mut vault = self.vault()?;
-        for path in paths {
-            let (now, status) = capture(path, &mut vault)?;
-            vault.commit()?;
-            let mut before = now.clone();
-            if let Baseline::Taken(tree) = baseline
-                && !record.changes.contains_key(path)
-            {
-                match (tree.get(path), status) {
-                    (Some(tracked), Some(status)) if tracked.stamp == Some(status.stamp) => {}
-                    (Some(tracked), _) => before = tracked.version.clone(),
-                    // Only a scan can tell an ignored file from one that a command has just made.
-                    (None, Some(_)) => self.take_in_scan(record, tree, &mut vault)?,
-                    (None, None) => {}
-                }
+        if let Some(open) = &mut self.open {
+            open.repository = Some(RepositoryState::of(&self.session.workspace.root));
+            if open.tree().is_none() {
+                open.baseline = Baseline::Failed;
             }
-            record.changes.entry(path.clone()).or_insert_with(|| Change::starting_at(before));
-            self.observe(record, path, now, status);
         }
+    }
+
+    /// Takes in what has changed since the last scan, while it is still plain who did it.
+    pub(super) fn catch_up(&mut self) {
+        self.update(Self::scan);
+    }
+
+    /// Saves the files that a tool is about to change. Returns the time to give to [`Self::after_change`].
+    pub(super) fn before_change(&mut self, paths: &[PathBuf]) -> SystemTime {
+        self.update(|this, open, store| paths.iter().try_for_each(|path| this.save_first_version(path, open, store)));
+        if let Some(open) = &mut self.open {
+            // Where that failed, this keeps a later version from being taken for the first.
+            let unknown = Change { after: Version::Absent, ..Change::starting_at(Version::UNKNOWN) };
+            for path in paths {
+                open.record.changes.entry(path.clone()).or_insert_with(|| unknown.clone());
+            }
+        }
+        SystemTime::now()
+    }
+
+    fn save_first_version(&mut self, path: &PathBuf, open: &mut Open, store: &mut BlobStore) -> Result<()> {
+        let (now, status) = capture(path, false, store)?;
+        store.commit()?;
+        let mut before = now.clone();
+        if let Some(tree) = open.tree().filter(|tree| tree.covers(path))
+            && !open.record.changes.contains_key(path)
+        {
+            match (tree.get(path).and_then(|entry| entry.version.as_ref()), status) {
+                // The scan did not save it, and it has not changed since.
+                (Some(scanned), Some(status)) if *scanned == status.unsaved() => {}
+                (Some(scanned), _) => before = scanned.clone(),
+                // Only a scan can tell an ignored file from one that a command has just made.
+                (None, Some(_)) => self.scan(open, store)?,
+                (None, None) => {}
+            }
+        }
+        open.record.changes.entry(path.clone()).or_insert_with(|| Change::starting_at(before));
+        open.unstored.push(path.clone());
+        let since = open.tree().map_or(open.started, |tree| tree.scanned_at);
+        self.account_for(vec![(path.clone(), now)], since, open);
         Ok(())
     }
 
-    pub(super) fn after_change(&mut self, paths: &[PathBuf]) {
-        self.update_at(Some(paths), |this, open| {
-            let mut vault = this.vault()?;
+    pub(super) fn after_change(&mut self, paths: &[PathBuf], started: SystemTime) {
+        self.own.tools.push(Span { started, ended: Some(SystemTime::now()) });
+        self.update(|this, open, store| {
+            let mut edits = Vec::new();
             for path in paths {
-                let (now, _) = capture(path, &mut vault)?;
-                open.record.changes.entry(path.clone()).and_modify(|change| change.after = now);
+                let (after, _) = capture(path, false, store)?;
+                let Some(change) = open.record.changes.get_mut(path) else { continue };
+                let before = std::mem::replace(&mut change.after, after.clone());
+                let at = SystemTime::now();
+                this.own.looked_at.insert(path.clone(), at);
+                edits.push(Edit { at, path: path.clone(), before, after, is_certain: true });
             }
-            vault.commit()
+            this.activity.publish(edits);
+            open.unstored.extend_from_slice(paths);
+            store.commit()
         });
     }
 
     /// Completes the record. A command that is still running, which is another agent's, goes on in a new one.
     pub(super) fn settle(&mut self) {
-        self.update(Self::complete);
-        self.open = None;
-        self.commands.retain(|(_, ended)| ended.is_none());
-        if !self.commands.is_empty() {
+        let has_orphans = self.complete();
+        self.own.forget_before(SystemTime::now());
+        self.own.looked_at.clear();
+        if self.own.has_running_command() {
             self.take_baseline();
+        } else {
+            self.activity.rotate_if_long();
         }
-        if let Err(cause) = sweep::sweep_if_due(&self.session.engine) {
-            tracing::warn!(%cause, "a deleted session's checkpoints were not removed");
+        let engine = &self.session.engine;
+        activity::remove_outdated(&engine.paths.state, |_| false);
+        if let Err(cause) = sweep::sweep_if_due(engine, has_orphans) {
+            tracing::warn!(%cause, "checkpoints that nothing needs were not removed");
         }
     }
 
-    /// Completes a record that a crash left open. That takes its baseline, which the next scan replaces.
+    /// Returns whether git has dropped objects that the store has links to.
+    fn complete(&mut self) -> bool {
+        let mut is_stored = false;
+        let mut has_orphans = false;
+        if self.open.as_ref().is_some_and(|open| open.tree().is_some()) {
+            self.update(|this, open, store| {
+                this.scan(open, store)?;
+                // The record comes first: until it is stored, a crash needs the baseline.
+                this.store_finished_record(open);
+                is_stored = true;
+                open.store_tree(&this.session, store)?;
+                has_orphans = store.has_new_orphans()?;
+                Ok(())
+            });
+        }
+        if let Some(mut open) = self.open.take()
+            && !is_stored
+        {
+            self.store_finished_record(&mut open);
+        }
+        has_orphans
+    }
+
+    fn store_finished_record(&self, open: &mut Open) {
+        open.record.is_unfinished = false;
+        open.record.changes.retain(|_, change| change.before != change.after);
+        open.record.repository = open.repository.as_ref().and_then(RepositoryState::change_since);
+        self.store_record(open, true);
+    }
+
+    /// Completes a record that a crash left open. When its commands ran is not known, so their changes are conflicts.
     pub fn recover(&mut self) {
         let log = Log(&self.session);
-        let Some(index) = log.len().checked_sub(1).filter(|_| self.open.is_none()) else { return };
-        let record = log.get(index);
-        let Some((generation, scanned_at)) = record.awaits_scan else { return };
-        self.open = Some(Open { index, record, baseline: Baseline::Failed, lease: None });
-        self.update(|this, open| {
-            open.record.awaits_scan = None;
-            let mut tree = this.load_tree(&mut this.vault()?)?;
-            if tree.id.generation != generation {
-                open.record.add_gap(CRASH_GAP.into());
-                return Ok(());
-            }
-            tree.scanned_at = scanned_at;
-            open.baseline = Baseline::Taken(tree);
-            this.complete(open)
-        });
-        self.open = None;
-    }
-
-    pub(super) fn vault(&self) -> Result<Vault> {
-        Vault::open(&self.session.engine.paths.state)
-    }
-
-    fn load_tree(&self, vault: &mut Vault) -> Result<Tree> {
-        let (root, paths) = (resolve(&self.session.cwd), &self.session.engine.paths);
-        if self.too_large || resolve(&paths.home).starts_with(&root) {
-            return Err(CheckpointError::TooLarge);
+        let Some(index) = log.len().checked_sub(1) else { return };
+        if self.open.is_some() {
+            return;
         }
-        Tree::load(&root, &resolve(&paths.state), self.session.id.as_str(), vault)
-    }
-
-    fn update(&mut self, change: impl FnOnce(&Self, &mut Open) -> Result<()>) {
-        self.update_at(None, change);
+        let mut record = log.get(index);
+        let old_scan = record.awaits_scan.take();
+        if !record.is_unfinished && old_scan.is_none() {
+            return;
+        }
+        self.open = Some(Open::new(index, record));
+        self.update(|this, open, store| {
+            match Tree::interrupted(&this.session, old_scan, store)? {
+                Some(tree) => open.baseline = Baseline::Taken(tree),
+                None => open.record.add_gap(CRASH_GAP.into()),
+            }
+            for change in open.record.changes.values_mut() {
+                *change = change.clone().upgraded(store)?;
+            }
+            store.commit()
+        });
+        self.complete();
     }
 
     /// Changes the open record, or a new one, and stores it. A failure costs the checkpoint, never the turn.
-    /// Unless it scans or leaves a gap, `change` touches only `paths`, if those are given.
-    fn update_at(&mut self, paths: Option<&[PathBuf]>, change: impl FnOnce(&Self, &mut Open) -> Result<()>) {
-        self.recover();
-        let mut open = self.open.take().unwrap_or_else(|| Open {
-            index: Log(&self.session).len(),
-            record: Record { entry: self.session.head(), ..Record::default() },
-            baseline: Baseline::NoCommandYet,
-            lease: None,
+    fn update(&mut self, mut change: impl FnMut(&mut Self, &mut Open, &mut BlobStore) -> Result<()>) {
+        if self.open.is_none() {
+            self.recover();
+        }
+        let session = self.session.clone();
+        let new_record = || Open::new(Log(&session).len(), Record::new(&session, session.head()));
+        let mut open = self.open.take().unwrap_or_else(new_record);
+        let gaps_before = open.record.gaps.len();
+        let outcome = Lease::keep(&mut open.lease, &session.engine.paths.state, open.lock_wait).and_then(|()| {
+            with_store(&session, open.lock_wait, |store| {
+                change(self, &mut open, store)?;
+                if store.lacked_room { Err(CheckpointError::NoRoom) } else { Ok(()) }
+            })
         });
-        // Where no lock can be had, no sweep gets one either.
-        open.lease = open.lease.or_else(|| Lease::take(&self.session.engine.paths.state).ok());
-        let rest = |record: &Record| (record.awaits_scan, record.gaps.len());
-        let (was_long, rest_before) = (open.record.changes.len() > SHORT_RECORD, rest(&open.record));
-        match change(self, &mut open) {
-            Ok(()) => {}
-            Err(cause @ CheckpointError::TooLarge) => {
-                self.too_large = true;
-                open.record.add_gap(format!("What commands changed is not covered: {cause}."));
-            }
-            Err(cause) => {
-                let file = Vault::file(&self.session.engine.paths.state);
-                if cause.is_damage() {
-                    let _ = std::fs::remove_file(&file);
-                }
-                let gap = format!("Saving a checkpoint in {} failed: {cause}.", file.display());
-                if !open.record.gaps.contains(&gap) {
-                    self.session.notify(Severity::Warning, format!("{gap} /rewind may not cover this turn."));
-                }
-                open.record.add_gap(gap);
-            }
+        if let Err(cause) = outcome {
+            self.report(&cause, &mut open);
         }
-        let stored = match paths.filter(|_| was_long && rest(&open.record) == rest_before) {
-            Some(paths) => Log(&self.session).amend(open.index, &mut open.record, paths),
-            None => Log(&self.session).put(open.index, &open.record),
-        };
-        if let Err(failure) = stored {
-            self.session.notify(Severity::Warning, format!("/rewind may not cover this turn: {failure}"));
-        }
+        // Taking a baseline adds a gap too.
+        let has_new_gap = open.record.gaps.len() != gaps_before;
+        self.store_record(&mut open, has_new_gap);
         self.open = Some(open);
     }
 
-    fn complete(&self, open: &mut Open) -> Result<()> {
-        let scanned = match &mut open.baseline {
-            Baseline::Taken(tree) => {
-                self.vault().and_then(|mut vault| self.take_in_scan(&mut open.record, tree, &mut vault))
-            }
-            _ => Ok(()),
-        };
-        open.record.awaits_scan = None;
-        open.record.changes.retain(|_, change| change.before != change.after);
-        scanned
+    fn report(&mut self, cause: &CheckpointError, open: &mut Open) {
+        if let CheckpointError::TooLarge = cause {
+            self.too_large = true;
+            return open.record.add_gap(format!("What commands changed is not covered: {cause}."));
+        }
+        if cause.is_busy() {
+            open.lock_wait = Duration::ZERO;
+        }
+        let file = BlobStore::file(&self.session.engine.paths.state);
+        let gap = format!("Saving a checkpoint in {} failed: {cause}.", file.display());
+        if !open.record.gaps.contains(&gap) {
+            self.session.notify(Severity::Warning, format!("{gap} /rewind may not cover this turn."));
+        }
+        open.record.add_gap(gap);
+    }
+
+    /// Stores the changes that are not stored yet, or if `whole` all of the record.
+    fn store_record(&self, open: &mut Open, whole: bool) {
+        let log = Log(&self.session);
+        let paths = std::mem::take(&mut open.unstored);
+        let stored =
+            if whole { log.put(open.index, &open.record) } else { log.amend(open.index, &mut open.record, &paths) };
+        if let Err(failure) = stored {
+            self.session.notify(Severity::Warning, format!("/rewind may not cover this turn: {failure}"));
+        }
     }
 
     /// Adds what has changed since the last scan.
-    fn take_in_scan(&self, record: &mut Record, tree: &mut Tree, vault: &mut Vault) -> Result<()> {
-        let mut differences = Vec::new();
-        tree.scan(vault, Some(&mut differences))?;
-        record.awaits_scan = Some((tree.id.generation, tree.scanned_at));
-        let mut found: BTreeMap<_, _> = record.changes.keys().map(|path| (path.clone(), None)).collect();
-        for Difference { path, before, after } in differences {
-            let before = before.unwrap_or(Version::Unsaved { stamp: 0 });
-            if let Some(hash) = before.hash() {
-                vault.renew(hash)?;
-            }
-            record.changes.entry(path.clone()).or_insert_with(|| Change::starting_at(before));
-            found.insert(path, after);
+    fn scan(&mut self, open: &mut Open, store: &mut BlobStore) -> Result<()> {
+        let Baseline::Taken(tree) = &mut open.baseline else { return Ok(()) };
+        let gate = self.session.gate()?;
+        let since = tree.scanned_at;
+        let mut differing = BTreeSet::new();
+        for Difference { path, before } in tree.scan(&*gate, store)? {
+            before.hash().into_iter().for_each(|hash| store.renew(hash));
+            let before = before.upgraded(store)?;
+            open.record.changes.entry(path.clone()).or_insert_with(|| Change::starting_at(before));
+            differing.insert(path);
         }
-        for (path, scanned) in found {
-            // What a scan does not see may be ignored now, and not gone.
-            let (now, status) = match scanned {
-                Some((version, status)) => (version, Some(status)),
-                None => capture(&path, vault)?,
+        let mut versions = Vec::new();
+        for (path, change) in &open.record.changes {
+            let now = match tree.get(path).and_then(|entry| entry.version.as_ref()) {
+                Some(Version::Unsaved { .. }) if change.after.hash().is_some() => {
+                    capture(path, gate.hides(path), store)?.0
+                }
+                Some(scanned) => scanned.clone().upgraded(store)?,
+                None if tree.covers(path) && change.after == Version::Absent => continue,
+                // What a scan does not see may be ignored, and not gone.
+                None => capture(path, gate.hides(path), store)?.0,
             };
-            self.observe(record, &path, now, status);
+            versions.push((path.clone(), now));
         }
-        vault.commit()
+        let scanned_at = tree.scanned_at;
+        open.unstored.extend(differing);
+        self.account_for(versions, since, open);
+        self.own.forget_before(scanned_at);
+        store.commit()
     }
 
-    /// Takes in a version that no tool wrote, and works out from its time whether a command did.
-    fn observe(&self, record: &mut Record, path: &Path, now: Version, status: Option<Status>) {
-        let Some(change) = record.changes.get_mut(path).filter(|change| change.after != now) else { return };
-        let is_by = |&(started, ended): &(SystemTime, Option<SystemTime>)| {
-            status.is_none_or(|status| {
-                status.may_have_changed_since(started) && ended.is_none_or(|ended| status.facts.changed <= ended)
-            })
-        };
-        change.foreign |= !self.commands.iter().any(is_by);
-        change.after = now;
+    /// Takes in the present `versions` of paths that are in the record.
+    fn account_for(&mut self, mut versions: Vec<(PathBuf, Version)>, since: SystemTime, open: &mut Open) {
+        let changes = &mut open.record.changes;
+        versions.retain(|(path, now)| changes.get(path).is_some_and(|change| change.after != *now));
+        if versions.is_empty() {
+            return;
+        }
+        let others = Others::read(&self.session.engine.paths.state, self.session.id.as_str(), since);
+        let evidence = Evidence { since, own: &self.own, others };
+        let mut edits = Vec::new();
+        for (path, now) in versions {
+            edits.extend(changes.get_mut(&path).and_then(|change| evidence.account_for(&path, change, now)));
+            open.unstored.push(path);
+        }
+        edits.truncate(MAX_PUBLISHED_EDITS);
+        self.activity.publish(edits);
     }
 }

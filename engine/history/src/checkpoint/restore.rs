@@ -1,21 +1,21 @@
-//! Putting files back as they were before a given record.
+//! Working out how to put files back as they were before a given record.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use mcode_host::path::{name_from, resolve};
-use mcode_host::{atomic, platform};
 use mcode_session::Session;
 
+use super::activity::Others;
 use super::log::{Change, Log, Record};
+use super::repository::RepositoryChange;
+use super::store::{BlobStore, LOCK_WAIT};
 use super::sweep::Lease;
-use super::vault::Vault;
-use super::version::{MAX_FILE_BYTES, Version, capture, holds_content, is_direct};
-use super::{Recorder, Result};
+use super::version::{MAX_FILE_BYTES, Status, Version, capture, holds_content};
+use super::{Result, with_store};
 
-const EXPIRED: &str = "its saved copy is gone";
+pub(super) const EXPIRED: &str = "its saved copy is gone";
 
 /// What a rewind does with one file.
 #[derive(Debug, Clone, PartialEq)]
@@ -24,6 +24,8 @@ pub struct FileStep {
     pub action: FileAction,
     /// Something other than the session's tools and commands has changed it, and restoring would discard that.
     pub conflict: bool,
+    /// The other session in a conflict. Without one, it was the user or a program of theirs.
+    pub changed_by: Option<String>,
     /// Why it is left as it is.
     pub skipped: Option<String>,
 }
@@ -36,77 +38,76 @@ pub enum FileAction {
 }
 
 pub(crate) struct Restoration {
-    vault: Vault,
     /// The present versions are in no log until the moves are made.
     _lease: Option<Lease>,
     /// A folder comes before what is in it.
-    moves: Vec<Move>,
+    pub(super) moves: Vec<Move>,
     pub gaps: Vec<String>,
+    /// Sentences on how git's own state differs from what it was, which a rewind leaves as it is.
+    pub repository: Vec<String>,
 }
 
-struct Move {
-    path: PathBuf,
-    from: Version,
-    to: Version,
-    step: FileStep,
+pub(super) struct Move {
+    pub path: PathBuf,
+    pub from: Version,
+    /// The status that `from` was read with.
+    pub status: Option<Status>,
+    pub to: Version,
+    pub step: FileStep,
 }
 
 /// One path through a run of records.
 struct Trail {
-    /// Each version that it has had, and whether that one holds a change by someone else.
-    versions: Vec<(Version, bool)>,
+    first: Version,
+    /// Each version that it has had since, and whether that one holds a change by someone else.
+    later: Vec<(Version, bool)>,
+    /// The last other session that is known to have changed it.
+    session: Option<String>,
 }
 
 impl Trail {
-    fn follow(&mut self, version: Version, foreign: bool) {
-        // Back at an earlier version, as after a rewind, it holds just what it held then.
-        let earlier = self.versions.iter().find(|(other, _)| *other == version).map(|(_, foreign)| *foreign);
-        let foreign = earlier.unwrap_or(foreign || self.last().1);
-        self.versions.push((version, foreign));
+    fn add(&mut self, change: Change) {
+        // A crash cut this change short, so what it left is unknown.
+        let after = if change.after == change.before { Version::UNKNOWN } else { change.after };
+        // If it does not start where the last one ended, someone else came in between.
+        self.follow(change.before, true);
+        self.follow(after, change.foreign);
+        self.session = change.session.or(self.session.take());
     }
 
-    fn last(&self) -> &(Version, bool) {
-        &self.versions[self.versions.len() - 1]
+    fn follow(&mut self, version: Version, is_foreign: bool) {
+        // Back at an earlier version, as after a rewind, it holds just what it held then.
+        let earlier = self.later.iter().find(|(other, _)| *other == version).map(|(_, was_foreign)| *was_foreign);
+        let is_foreign = version != self.first && earlier.unwrap_or(is_foreign || self.last().1);
+        self.later.push((version, is_foreign));
+    }
+
+    fn last(&self) -> (&Version, bool) {
+        self.later.last().map_or((&self.first, false), |(version, is_foreign)| (version, *is_foreign))
     }
 }
 
 impl Restoration {
     /// Works out how to undo the records from `first` on. The present versions are saved on the way.
-    pub fn plan(recorder: &Recorder, session: &Session, first: usize) -> Result<Self> {
-        let (log, mut trails, mut all) = (Log(session), BTreeMap::new(), Record::default());
-        for record in (first..log.len()).map(|index| log.get(index)) {
-            record.gaps.into_iter().for_each(|gap| all.add_gap(gap));
-            for (path, Change { before, after, foreign }) in record.changes {
-                let trail = trails.entry(path).or_insert_with(|| Trail { versions: vec![(before.clone(), false)] });
-                // A crash cut this change short, so what it left is unknown.
-                let after = if after == before { Version::Unsaved { stamp: 0 } } else { after };
-                trail.follow(before, true);
-                trail.follow(after, foreign);
-            }
+    pub fn plan(session: &Session, first: usize) -> Result<Self> {
+        let log = Log(session);
+        let records: Vec<_> = (first..log.len()).map(|index| log.get(index)).collect();
+        let mut summary = Record::default();
+        records.iter().flat_map(|record| &record.gaps).for_each(|gap| summary.add_gap(gap.clone()));
+        let in_repository = records.iter().filter_map(|record| record.repository.clone());
+        let repository = in_repository.reduce(RepositoryChange::followed_by).map(|change| change.describe());
+
+        let mut lease = None;
+        let mut moves = Vec::new();
+        if records.iter().any(|record| !record.changes.is_empty()) {
+            Lease::keep(&mut lease, &session.engine.paths.state, LOCK_WAIT)?;
+            moves = with_store(session, LOCK_WAIT, |store| plan_moves(session, trails(&records, store)?, store))?;
+            name_other_sessions(session, &mut moves);
         }
-        let lease = Lease::take(&session.engine.paths.state).ok();
-        let (root, mut vault, mut moves) = (resolve(&session.cwd), recorder.vault()?, Vec::new());
-        for (path, trail) in trails {
-            let (to, (expected, foreign), (from, _)) =
-                (&trail.versions[0].0, trail.last(), capture(&path, &mut vault)?);
-            if from == *to || expected == to {
-                continue;
-            }
-            let action = match (&from, to) {
-                (_, Version::Absent) => FileAction::Delete,
-                (Version::Absent, _) => FileAction::Recreate,
-                _ => FileAction::Restore,
-            };
-            let skipped = obstacle(&from, to, &vault)?;
-            let conflict = skipped.is_none() && (*foreign || from != *expected) && holds_content(&from, to);
-            let step = FileStep { name: name_from(&root, &path), action, conflict, skipped };
-            moves.push(Move { path, from, to: to.clone(), step });
-        }
-        vault.commit()?;
-        Ok(Self { vault, _lease: lease, moves, gaps: all.gaps })
+        Ok(Self { _lease: lease, moves, gaps: summary.gaps, repository: repository.unwrap_or_default() })
     }
 
-    /// Conflicts come first. Folders are left out: one is removed only when it is empty.
+    /// Conflicts come first. Folders are left out: one is removed only when nothing else is left in it.
     pub fn steps(&self) -> Vec<FileStep> {
         let shown = self.moves.iter().filter(|it| holds_content(&it.from, &it.to));
         let mut steps: Vec<_> = shown.map(|it| it.step.clone()).collect();
@@ -119,84 +120,78 @@ impl Restoration {
             step.skipped = Some("it has later edits, which were kept".into());
         }
     }
-
-    /// Makes the moves, and adds them to the log as the record `index`. One that fails is marked as skipped.
-    pub fn apply(&mut self, session: &Session, index: usize, mut record: Record) -> Result<()> {
-        let due = self.moves.iter().filter(|it| it.step.skipped.is_none());
-        let change = |it: &Move| Change { before: it.from.clone(), after: it.to.clone(), foreign: false };
-        record.changes.extend(due.map(|it| (it.path.clone(), change(it))));
-        // First, so that a rewind that is cut short can still be undone.
-        Log(session).put(index, &record)?;
-        for it in self.moves.iter_mut().rev() {
-            it.attempt(Move::clear);
-        }
-        for it in &mut self.moves {
-            it.attempt(|it| it.fill(&self.vault));
-        }
-        for it in self.moves.iter().filter(|it| it.step.skipped.is_some()) {
-            let (now, _) = capture(&it.path, &mut self.vault)?;
-            record.changes.entry(it.path.clone()).and_modify(|change| change.after = now);
-        }
-        record.changes.retain(|_, change| change.before != change.after);
-        self.vault.commit()?;
-        Ok(Log(session).put(index, &record)?)
-    }
 }
 
-impl Move {
-    fn attempt(&mut self, work: impl FnOnce(&Self) -> io::Result<()>) {
-        if self.step.skipped.is_none() {
-            self.step.skipped = work(self).err().map(|error| error.to_string());
-        }
+fn trails(records: &[Record], store: &mut BlobStore) -> Result<BTreeMap<PathBuf, Trail>> {
+    let mut trails = BTreeMap::new();
+    for (path, change) in records.iter().flat_map(|record| &record.changes) {
+        let change = change.clone().upgraded(store)?;
+        let start = || Trail { first: change.before.clone(), later: Vec::new(), session: None };
+        trails.entry(path.clone()).or_insert_with(start).add(change);
     }
-
-    /// Removes what is in the way.
-    fn clear(&self) -> io::Result<()> {
-        match (&self.from, &self.to) {
-            (Version::Absent, _) | (Version::Folder { .. }, Version::Folder { .. }) => Ok(()),
-            (Version::File { .. } | Version::Link { .. }, Version::File { .. }) => Ok(()),
-            (Version::Folder { .. }, _) => fs::remove_dir(direct(&self.path)?),
-            _ => fs::remove_file(direct(&self.path)?),
-        }
-    }
-
-    fn fill(&self, vault: &Vault) -> io::Result<()> {
-        if self.to == Version::Absent {
-            return Ok(());
-        }
-        let path = direct(&self.path)?;
-        fs::create_dir_all(path.parent().unwrap_or(path))?;
-        match &self.to {
-            Version::Folder { mode } => fs::create_dir_all(path).and_then(|()| platform::set_mode(path, *mode)),
-            Version::Link { target } => platform::create_link(Path::new(target), path),
-            Version::File { hash, mode } => {
-                let bytes = vault.load(hash).map_err(io::Error::other)?.ok_or_else(|| io::Error::other(EXPIRED))?;
-                // Replacing keeps a file's owner and hard links, but would write through a symbolic link.
-                let replaced = matches!(self.from, Version::File { .. }).then(|| atomic::replace(path, &bytes));
-                match replaced {
-                    Some(Err(error)) if error.kind() != ErrorKind::PermissionDenied => return Err(error),
-                    Some(Ok(())) => {}
-                    _ => atomic::write_private(path, &bytes)?,
-                }
-                platform::set_mode(path, *mode)
-            }
-            Version::Absent | Version::Unsaved { .. } => Ok(()),
-        }
-    }
+    Ok(trails)
 }
 
-/// A rewind runs outside the sandbox, so it must not follow a link that a command put in a folder's place.
-fn direct(path: &Path) -> io::Result<&Path> {
-    if is_direct(path) { Ok(path) } else { Err(io::Error::other("a folder above it has become a link")) }
+fn plan_moves(session: &Session, trails: BTreeMap<PathBuf, Trail>, store: &mut BlobStore) -> Result<Vec<Move>> {
+    let root = resolve(&session.cwd);
+    let gate = session.gate()?;
+    let mut moves = Vec::new();
+    for (path, trail) in trails {
+        let (expected, is_foreign) = trail.last();
+        if *expected == trail.first {
+            continue;
+        }
+        // A file that cannot be restored is not copied either: it may be one that the user keeps out of git.
+        let stays_uncopied = gate.hides(&path) || matches!(trail.first, Version::Unsaved { .. });
+        let (from, status) = capture(&path, stays_uncopied, store)?;
+        if from == trail.first {
+            continue;
+        }
+        let action = match (&from, &trail.first) {
+            (_, Version::Absent) => FileAction::Delete,
+            (Version::Absent, _) => FileAction::Recreate,
+            _ => FileAction::Restore,
+        };
+        let skipped = obstacle(&from, &trail.first, store)?;
+        let has_work_of_others = is_foreign || from != *expected;
+        let conflict = skipped.is_none() && has_work_of_others && holds_content(&from, &trail.first);
+        let changed_by = if conflict { trail.session } else { None };
+        let step = FileStep { name: name_from(&root, &path), action, conflict, changed_by, skipped };
+        moves.push(Move { path, from, status, to: trail.first, step });
+    }
+    store.commit()?;
+    Ok(moves)
 }
 
-fn obstacle(from: &Version, to: &Version, vault: &Vault) -> Result<Option<String>> {
+fn obstacle(from: &Version, to: &Version, store: &mut BlobStore) -> Result<Option<String>> {
     Ok(match (from, to) {
         (_, Version::Unsaved { .. }) => Some("its earlier content was not saved".into()),
+        (Version::Unsaved { .. }, _) if store.lacked_room => {
+            Some("the disk has no room for a copy, so this could not be undone".into())
+        }
         (Version::Unsaved { .. }, _) => {
             Some(format!("it is unreadable or over {} MiB, so this could not be undone", MAX_FILE_BYTES >> 20))
         }
-        (_, Version::File { hash, .. }) if !vault.renew(hash)? => Some(EXPIRED.into()),
+        (_, Version::File { hash, .. }) => {
+            store.renew(hash);
+            (!store.holds(hash)?).then(|| EXPIRED.into())
+        }
         _ => None,
     })
+}
+
+/// Finds the sessions that changed files while this one was between turns.
+fn name_other_sessions(session: &Session, moves: &mut [Move]) {
+    let is_unexplained = |it: &Move| it.step.conflict && it.step.changed_by.is_none();
+    if !moves.iter().any(is_unexplained) {
+        return;
+    }
+    let others = Others::read(&session.engine.paths.state, session.id.as_str(), UNIX_EPOCH);
+    let author_of = |path: &Path, version: &Version| {
+        let (author, edit) = others.edits_of(path).last()?;
+        if edit.after == *version { author.clone() } else { None }
+    };
+    for it in moves.iter_mut().filter(|it| is_unexplained(it)) {
+        it.step.changed_by = author_of(&it.path, &it.from);
+    }
 }

@@ -1,149 +1,247 @@
 //! The state of a whole workspace. As in git's index, a file is read again only when its status has changed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ignore::{DirEntry, WalkState};
-use parking_lot::Mutex;
+use mcode_agent::Gate;
+use mcode_host::git;
+use mcode_host::path::resolve;
+use mcode_session::Session;
 
-use super::vault::{TreeId, Vault};
-use super::version::{MAX_FILE_BYTES, Status, Version, is_not_clearly_before};
+use super::entries::{Entries, Entry, Name, folder_of};
+use super::store::{BlobStore, Lender, Purpose};
+use super::version::{Status, Version, is_not_clearly_before};
+use super::walk::{Walked, walk};
 use super::{CheckpointError, Result};
 
-pub const MAX_PATHS: usize = 150_000;
-/// One scan saves at most this much, the smallest files first.
+/// One scan adds at most this much to the store, the smallest files first.
 const MAX_SCAN_BYTES: u64 = 256 << 20;
-/// Below this, starting threads costs more than the walk.
-const MAX_PATHS_FOR_ONE_THREAD: usize = 1000;
-
-/// A path from the workspace's root.
-type Name = Box<str>;
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Tracked {
-    /// Nothing for a file that was so new that another change could have left its stamp the same.
-    pub stamp: Option<i64>,
-    pub inode: i64,
-    pub version: Version,
-}
+/// A scan that reads less than this, in fewer files than that, copies them. A link could keep a whole pack for them.
+const MIN_BORROWED_BYTES: u64 = 1 << 20;
+const MIN_BORROWED_FILES: usize = 500;
 
 pub struct Tree {
     root: PathBuf,
     /// mcode's own state, in case it is inside the workspace.
     skipped: PathBuf,
-    pub id: TreeId,
-    paths: HashMap<Name, Tracked>,
+    entries: Entries,
+    /// See [`BlobStore::epoch`].
+    epoch: String,
     pub scanned_at: SystemTime,
 }
 
 /// A path whose version may differ from that of the scan before.
 pub struct Difference {
     pub path: PathBuf,
-    /// Nothing for a path that was there but was not scanned, because it was ignored.
-    pub before: Option<Version>,
-    /// Nothing for a path that this scan did not see.
-    pub after: Option<(Version, Status)>,
-}
-
-struct Walked {
-    /// Those whose status is not the tracked one.
-    changed: Vec<(Name, Status)>,
-    gone: Vec<Name>,
+    /// [`Version::UNKNOWN`] for a path that may have been there unseen, such as an ignored one.
+    pub before: Version,
 }
 
 impl Tree {
-    pub fn load(root: &Path, skipped: &Path, session: &str, vault: &mut Vault) -> Result<Self> {
-        let (id, paths) = vault.load_tree(root, session)?;
-        Ok(Self { root: root.into(), skipped: skipped.into(), id, paths, scanned_at: SystemTime::now() })
+    /// The latest scan that any session made of this one's workspace.
+    pub fn latest(session: &Session, store: &mut BlobStore) -> Result<Self> {
+        let mut tree = Self::empty(session)?;
+        tree.epoch = store.epoch()?;
+        if let Some(scan) = store.latest_scan(&tree.root.to_string_lossy())? {
+            tree.entries = scan.entries;
+            if scan.epoch != tree.epoch {
+                tree.forget_dropped_contents(store)?;
+            }
+        }
+        Ok(tree)
     }
 
-    pub fn get(&self, path: &Path) -> Option<&Tracked> {
-        self.paths.get(path.strip_prefix(&self.root).ok()?.to_str()?)
+    /// The last scan of a turn that a crash cut short. Version 0.1.0 named it by a generation and a time.
+    pub fn interrupted(session: &Session, old: Option<(i64, SystemTime)>, store: &BlobStore) -> Result<Option<Self>> {
+        let tree = Self::empty(session)?;
+        let root = tree.root.to_string_lossy().into_owned();
+        if let Some((generation, scanned_at)) = old {
+            return Ok(store.old_open_scan(&root, generation)?.map(|entries| Self { entries, scanned_at, ..tree }));
+        }
+        Ok(store.open_scan(&root, session.id.as_str())?.map(|scan| {
+            let scanned_at = UNIX_EPOCH + Duration::from_millis(scan.stored_at.unsigned_abs());
+            Self { entries: scan.entries, epoch: scan.epoch, scanned_at, ..tree }
+        }))
     }
 
-    /// Brings the tree up to date with the disk, and adds each difference to `note`.
-    pub fn scan(&mut self, vault: &mut Vault, mut note: Option<&mut Vec<Difference>>) -> Result<()> {
+    fn empty(session: &Session) -> Result<Self> {
+        let root = resolve(&session.cwd);
+        let paths = &session.engine.paths;
+        if resolve(&paths.home).starts_with(&root) {
+            return Err(CheckpointError::TooLarge);
+        }
+        let skipped = resolve(&paths.state);
+        Ok(Self { root, skipped, entries: Entries::default(), epoch: String::new(), scanned_at: SystemTime::now() })
+    }
+
+    fn forget_dropped_contents(&mut self, store: &mut BlobStore) -> Result<()> {
+        let mut dropped = Vec::new();
+        for (name, entry) in self.entries.iter() {
+            if let Some(hash) = entry.hash()
+                && !store.holds(hash)?
+            {
+                dropped.push(name.clone());
+            }
+        }
+        dropped.iter().for_each(|name| self.entries.remove(name));
+        Ok(())
+    }
+
+    pub fn store(&mut self, session: &Session, is_open: bool, store: &mut BlobStore) -> Result<()> {
+        store.put_scan(&self.root.to_string_lossy(), session.id.as_str(), is_open, &self.epoch, &mut self.entries)
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn name_of<'a>(&self, path: &'a Path) -> Option<&'a str> {
+        path.strip_prefix(&self.root).ok()?.to_str()
+    }
+
+    pub fn get(&self, path: &Path) -> Option<&Entry> {
+        self.entries.get(self.name_of(path)?)
+    }
+
+    /// Whether `path` is in the workspace, and was not ignored at the last scan.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.name_of(path).is_some_and(|name| !self.is_ignored(name))
+    }
+
+    fn is_ignored(&self, name: &str) -> bool {
+        let mut upwards = std::iter::successors(Some(name), |name| Some(folder_of(name)).filter(|it| !it.is_empty()));
+        upwards.find_map(|name| self.entries.get(name)).is_some_and(|entry| entry.version.is_none())
+    }
+
+    /// Brings the tree up to date with the disk. If it fails, the tree stays as it was.
+    pub fn scan(&mut self, gate: &dyn Gate, store: &mut BlobStore) -> Result<Vec<Difference>> {
         let started = SystemTime::now();
-        let Walked { mut changed, gone } = self.walk()?;
-        if !changed.is_empty() || !gone.is_empty() {
-            vault.next_generation(&mut self.id)?;
-        }
-        let replaced = changed.iter().map(|(name, _)| name).chain(&gone).filter_map(|name| self.paths.get(name));
-        let moved_inodes: HashSet<i64> = replaced.map(|tracked| tracked.inode).collect();
+        let mut walked = walk(&self.root, &self.skipped, &self.entries)?;
+        walked.changed.sort_unstable_by(|a, b| (a.1.size, &a.0).cmp(&(b.1.size, &b.0)));
+        let saved = self.save_changed(&walked.changed, started, gate, store)?;
+        let differences = self.differences(&walked, &saved);
 
-        changed.sort_unstable_by(|a, b| (a.1.size, &a.0).cmp(&(b.1.size, &b.0)));
-        let mut spent = 0;
-        for (name, status) in changed {
-            let (path, inode) = (self.root.join(&*name), status.facts.inode as i64);
-            spent += status.size.min(MAX_FILE_BYTES);
-            let version = match spent <= MAX_SCAN_BYTES {
-                true => status.save(&path, vault)?,
-                false => Version::Unsaved { stamp: status.stamp },
-            };
-            let is_racy = status.may_have_changed_since(started) && matches!(version, Version::File { .. });
-            let tracked = Tracked { stamp: (!is_racy).then_some(status.stamp), inode, version: version.clone() };
-            vault.store_path(self.id, &name, Some(&tracked))?;
-            let old = self.paths.insert(name, tracked).map(|tracked| tracked.version);
-            if let Some(differences) = note.as_mut().filter(|_| old.as_ref() != Some(&version)) {
-                let is_new = || moved_inodes.contains(&inode) || self.is_born_since_scan(&path, &status);
-                let before = old.or_else(|| is_new().then_some(Version::Absent));
-                differences.push(Difference { path, before, after: Some((version, status)) });
-            }
+        let changed_folders = walked.changed.iter().filter(|(_, status)| status.kind.is_dir()).map(|(name, _)| &**name);
+        let folders_of_unseen = walked.unseen.iter().map(|name| folder_of(name));
+        let folders: HashSet<Name> = changed_folders.chain(folders_of_unseen).chain([""]).map(Name::from).collect();
+        walked.unseen.iter().for_each(|name| self.entries.remove(name));
+        for ((name, _), entry) in walked.changed.into_iter().zip(saved) {
+            self.entries.insert(name, entry);
         }
-        for name in gone {
-            vault.store_path(self.id, &name, None)?;
-            let before = self.paths.remove(&name).map(|tracked| tracked.version);
-            if let Some(differences) = &mut note {
-                differences.push(Difference { path: self.root.join(&*name), before, after: None });
-            }
-        }
+        self.list_ignored(&folders);
         self.scanned_at = started;
-        vault.commit()
+        Ok(differences)
     }
 
-    /// A path that is new to the scan may be an old file that is no longer ignored, which a rewind must not delete.
+    fn save_changed(
+        &self,
+        changed: &[(Name, Status)],
+        started: SystemTime,
+        gate: &dyn Gate,
+        store: &mut BlobStore,
+    ) -> Result<Vec<Entry>> {
+        let lenders = self.lenders_for(changed);
+        for lender in &lenders {
+            store.note_lender(lender)?;
+        }
+        store.commit()?;
+        let mut saved = Vec::with_capacity(changed.len());
+        for (name, status) in changed {
+            let path = self.root.join(&**name);
+            let is_hidden = status.kind.is_file() && gate.hides(&path);
+            let mut lacks_room = false;
+            let keep = |hash: &str, bytes: &[u8]| {
+                if lenders.iter().any(|lender| store.borrow(hash, lender)) {
+                    return Ok(true);
+                }
+                if store.added_bytes > MAX_SCAN_BYTES {
+                    return Ok(false);
+                }
+                lacks_room = !store.save(hash, bytes, Purpose::Scan)?;
+                Ok(!lacks_room)
+            };
+            let version = if is_hidden { status.unsaved() } else { status.version(&path, keep)? };
+            // A change in the same tick of the clock could leave the stamp as it is.
+            let is_too_new = is_not_clearly_before(status.facts.changed, started);
+            let needs_another_look = is_too_new || is_hidden || lacks_room;
+            let stamp = (!needs_another_look).then_some(status.stamp);
+            saved.push(Entry { stamp, inode: status.facts.inode, version: Some(version) });
+        }
+        store.commit()?;
+        Ok(saved)
+    }
+
+    /// The repository of the workspace, and those nested in it where files have changed.
+    fn lenders_for(&self, changed: &[(Name, Status)]) -> Vec<Lender> {
+        let bytes: u64 = changed.iter().map(|(_, status)| status.size).sum();
+        if bytes < MIN_BORROWED_BYTES && changed.len() < MIN_BORROWED_FILES {
+            return Vec::new();
+        }
+        let folders =
+            changed.iter().filter(|(_, status)| status.kind.is_dir()).map(|(name, _)| self.root.join(&**name));
+        let nested = folders.filter(|folder| folder.join(".git").exists());
+        let checkouts = git::root(&self.root).map(Path::to_owned).into_iter().chain(nested);
+        checkouts.flat_map(|checkout| Lender::of_checkout(&checkout)).collect()
+    }
+
+    fn differences(&self, walked: &Walked, saved: &[Entry]) -> Vec<Difference> {
+        let known_version = |name: &str| self.entries.get(name).and_then(|entry| entry.version.as_ref());
+        let replaced = walked.changed.iter().map(|(name, _)| name).chain(&walked.unseen);
+        let moved_inodes: HashSet<u64> = replaced.filter_map(|name| Some(self.entries.get(name)?.inode)).collect();
+        let mut differences = Vec::new();
+        for ((name, status), entry) in walked.changed.iter().zip(saved) {
+            let path = self.root.join(&**name);
+            let before = match known_version(name) {
+                // The second is a file that has not changed, and can be saved only now.
+                Some(known) if Some(known) == entry.version.as_ref() || *known == status.unsaved() => continue,
+                Some(known) => known.clone(),
+                None if self.is_ignored(name) => Version::UNKNOWN,
+                None if moved_inodes.contains(&entry.inode) || self.is_born_since_scan(&path, status) => {
+                    Version::Absent
+                }
+                // It was moved here from where no scan has seen it, so this may be its only copy.
+                None => Version::UNKNOWN,
+            };
+            differences.push(Difference { path, before });
+        }
+        for name in &walked.unseen {
+            let before = known_version(name).cloned().unwrap_or(Version::UNKNOWN);
+            differences.push(Difference { path: self.root.join(&**name), before });
+        }
+        differences
+    }
+
     fn is_born_since_scan(&self, path: &Path, status: &Status) -> bool {
         let born = path.symlink_metadata().and_then(|metadata| metadata.created()).unwrap_or(status.facts.changed);
         is_not_clearly_before(born, self.scanned_at)
     }
 
-    fn walk(&self) -> Result<Walked> {
-        let small = (self.paths.len() < MAX_PATHS_FOR_ONE_THREAD).then(|| self.walk_up_to(MAX_PATHS_FOR_ONE_THREAD));
-        small.flatten().or_else(|| self.walk_up_to(MAX_PATHS)).ok_or(CheckpointError::TooLarge)
-    }
-
-    fn walk_up_to(&self, max_paths: usize) -> Option<Walked> {
-        let (count, changed) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-        let seen = Mutex::new(Vec::with_capacity(self.paths.len()));
-        let visit = |entry: std::result::Result<DirEntry, ignore::Error>| {
-            let Some(entry) = entry.ok().filter(|entry| entry.depth() > 0) else { return WalkState::Continue };
-            let name = entry.path().strip_prefix(&self.root).ok().and_then(Path::to_str);
-            if let Some((name, metadata)) = name.zip(entry.metadata().ok()) {
-                let (status, tracked) = (Status::new(&metadata), self.paths.get_key_value(name));
-                seen.lock().extend(tracked.map(|(name, _)| &**name));
-                if tracked.is_none_or(|(_, tracked)| tracked.stamp != Some(status.stamp)) {
-                    changed.lock().push((name.into(), status));
+    /// Notes what the walk passed over in `folders`, which are those whose names may have changed.
+    fn list_ignored(&mut self, folders: &HashSet<Name>) {
+        let is_scanned = |entries: &Entries, folder: &str| {
+            let version = entries.get(folder).and_then(|entry| entry.version.as_ref());
+            folder.is_empty() || matches!(version, Some(Version::Folder { .. }))
+        };
+        let is_outdated = |name: &str| {
+            let folder = folder_of(name);
+            let is_gone = || folders.contains(folder) && self.root.join(name).symlink_metadata().is_err();
+            !is_scanned(&self.entries, folder) || is_gone()
+        };
+        let ignored = self.entries.iter().filter(|(_, entry)| entry.version.is_none()).map(|(name, _)| name);
+        let outdated: Vec<_> = ignored.filter(|name| is_outdated(name)).cloned().collect();
+        outdated.iter().for_each(|name| self.entries.remove(name));
+        for folder in folders {
+            if !is_scanned(&self.entries, folder) {
+                continue;
+            }
+            for found in self.root.join(&**folder).read_dir().into_iter().flatten().flatten() {
+                if let Some(name) = self.name_of(&found.path())
+                    && self.entries.get(name).is_none()
+                {
+                    self.entries.insert(name.into(), Entry::IGNORED);
                 }
             }
-            if count.fetch_add(1, Ordering::Relaxed) < max_paths { WalkState::Continue } else { WalkState::Quit }
-        };
-        let skipped = self.skipped.clone();
-        let walk = mcode_host::walk::project(&self.root, move |entry| entry.path().as_os_str() != skipped.as_os_str());
-        if max_paths <= MAX_PATHS_FOR_ONE_THREAD {
-            walk.build().any(|entry| visit(entry) == WalkState::Quit);
-        } else {
-            walk.build_parallel().run(|| Box::new(visit));
         }
-        if count.into_inner() > max_paths {
-            return None;
-        }
-        let (seen, mut gone) = (seen.into_inner(), Vec::new());
-        if seen.len() < self.paths.len() {
-            let seen: HashSet<&str> = seen.into_iter().collect();
-            gone.extend(self.paths.keys().filter(|name| !seen.contains(&***name)).cloned());
-        }
-        Some(Walked { changed: changed.into_inner(), gone })
     }
 }

@@ -11,7 +11,7 @@ use mcode_host::platform::{self, FileFacts};
 use serde::{Deserialize, Serialize};
 
 use super::Result;
-use super::vault::Vault;
+use super::store::{BlobStore, Purpose, blob_id, is_old_hash};
 
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -37,50 +37,70 @@ pub enum Version {
 }
 
 impl Version {
-    /// Names its content in the vault, if it has one.
+    pub const UNKNOWN: Self = Self::Unsaved { stamp: 0 };
+
+    /// Names its content in the store, if it has one.
     pub fn hash(&self) -> Option<&str> {
         if let Self::File { hash, .. } = self { Some(hash) } else { None }
+    }
+
+    /// The same version under the name that its content would get today, so that the two compare equal.
+    pub fn upgraded(self, store: &mut BlobStore) -> Result<Self> {
+        if let Self::File { hash, mode } = &self
+            && is_old_hash(hash)
+            && let Some(bytes) = store.load(hash)?
+        {
+            let hash = blob_id(&bytes);
+            if store.save(&hash, &bytes, Purpose::OneFile)? {
+                return Ok(Self::File { hash, mode: *mode });
+            }
+        }
+        Ok(self)
     }
 }
 
 /// What the file system says of a path, without reading it.
 #[derive(Debug, Clone, Copy)]
 pub struct Status {
-    kind: fs::FileType,
+    pub kind: fs::FileType,
     pub size: u64,
     pub facts: FileFacts,
-    /// Equal for two looks at a path, unless it changed in between.
+    /// Equal for two looks at a path, unless it changed in between. A folder changes with the names in it.
     pub stamp: i64,
 }
 
 impl Status {
     pub fn new(metadata: &Metadata) -> Self {
-        let (kind, facts, mut hasher) = (metadata.file_type(), platform::file_facts(metadata), DefaultHasher::new());
+        let kind = metadata.file_type();
+        let facts = platform::file_facts(metadata);
+        let mut hasher = DefaultHasher::new();
         (kind, facts.mode, facts.inode).hash(&mut hasher);
-        // A folder's times follow what is in it, which is tracked by itself.
-        if !kind.is_dir() {
-            (metadata.len(), metadata.modified().ok(), facts.changed).hash(&mut hasher);
-        }
+        (metadata.len(), metadata.modified().ok(), facts.changed).hash(&mut hasher);
         Self { kind, size: if kind.is_file() { metadata.len() } else { 0 }, facts, stamp: hasher.finish() as i64 }
     }
 
-    /// Whether the last change may have come at or after `time`. File times lag the clock, by up to two seconds where
-    /// they are whole seconds.
-    pub fn may_have_changed_since(&self, time: SystemTime) -> bool {
-        is_not_clearly_before(self.facts.changed, time)
+    pub fn of(path: &Path) -> Option<Self> {
+        path.symlink_metadata().ok().map(|metadata| Self::new(&metadata))
     }
 
-    /// Saves the content at `path`, which this is the status of.
-    pub fn save(&self, path: &Path, vault: &mut Vault) -> Result<Version> {
+    /// The version at `path`, which this is the status of. A file's bytes go to `keep` with their hash, and it
+    /// returns whether they can be had back.
+    pub fn version(&self, path: &Path, keep: impl FnOnce(&str, &[u8]) -> Result<bool>) -> Result<Version> {
         let mode = self.facts.mode;
-        let version = if self.kind.is_dir() {
-            Some(Version::Folder { mode })
-        } else if self.kind.is_symlink() {
-            fs::read_link(path).ok().and_then(|target| Some(Version::Link { target: target.to_str()?.to_owned() }))
-        } else {
-            self.read(path).map(|bytes| vault.save(&bytes)).transpose()?.map(|hash| Version::File { hash, mode })
-        };
-        Ok(version.unwrap_or(Version::Unsaved { stamp: self.stamp }))
+        if self.kind.is_dir() {
+            return Ok(Version::Folder { mode });
+        }
+        if self.kind.is_symlink() {
+            let target = fs::read_link(path).ok().and_then(|target| target.into_os_string().into_string().ok());
+            return Ok(target.map_or(self.unsaved(), |target| Version::Link { target }));
+        }
+        let Some(bytes) = self.read(path) else { return Ok(self.unsaved()) };
+        let hash = blob_id(&bytes);
+        Ok(if keep(&hash, &bytes)? { Version::File { hash, mode } } else { self.unsaved() })
+    }
+
+    pub fn unsaved(&self) -> Version {
+        Version::Unsaved { stamp: self.stamp }
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
@@ -98,6 +118,8 @@ pub fn holds_content(one: &Version, other: &Version) -> bool {
     [one, other].iter().any(|version| !matches!(version, Version::Absent | Version::Folder { .. }))
 }
 
+/// Whether a file's time may stand for a moment at or after `time`. File times lag the clock, by up to two seconds
+/// where they are whole seconds.
 pub fn is_not_clearly_before(file_time: SystemTime, time: SystemTime) -> bool {
     let is_coarse = file_time.duration_since(UNIX_EPOCH).is_ok_and(|since| since.subsec_nanos() == 0);
     file_time + Duration::from_millis(if is_coarse { 2000 } else { 20 }) >= time
@@ -108,12 +130,16 @@ pub fn is_direct(path: &Path) -> bool {
     path.parent().is_none_or(|folder| resolve(folder) == folder)
 }
 
-/// Saves whatever is at `path` now.
-pub fn capture(path: &Path, vault: &mut Vault) -> Result<(Version, Option<Status>)> {
+/// Saves whatever is at `path` now. A file that `is_hidden` from the model is not copied, and so counts as saved only
+/// if the store has its content already.
+pub fn capture(path: &Path, is_hidden: bool, store: &mut BlobStore) -> Result<(Version, Option<Status>)> {
+    let keep = |hash: &str, bytes: &[u8]| {
+        if is_hidden { store.holds(hash) } else { store.save(hash, bytes, Purpose::OneFile) }
+    };
     match path.symlink_metadata().map(|metadata| Status::new(&metadata)) {
-        Ok(status) if is_direct(path) => Ok((status.save(path, vault)?, Some(status))),
+        Ok(status) if is_direct(path) => Ok((status.version(path, keep)?, Some(status))),
         Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok((Version::Unsaved { stamp: 0 }, None))
+            Ok((Version::UNKNOWN, None))
         }
         _ => Ok((Version::Absent, None)),
     }

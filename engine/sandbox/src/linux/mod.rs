@@ -20,7 +20,7 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 pub(crate) use process::{ADOPTS_ORPHANS, become_keeper, close_inherited_fds, signal_family};
 use tokio::sync::OnceCell;
-pub(crate) use trash::move_to_trash;
+pub use trash::move_to_trash;
 use warden::Warden;
 
 use crate::unix::{self, Keeper, Shelf};

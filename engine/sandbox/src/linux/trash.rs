@@ -17,7 +17,7 @@ use rustix::io::Errno;
 const MAX_NAME_BYTES: usize = 200;
 
 /// `path` is absolute, with no link before its last part.
-pub(crate) fn move_to_trash(path: &Path) -> io::Result<()> {
+pub fn move_to_trash(path: &Path) -> io::Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Err(Errno::INVAL.into()) };
     let source = open_without_links(folder)?;
     let mount = mount_of(&source)?;

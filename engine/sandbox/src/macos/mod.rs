@@ -73,7 +73,7 @@ pub(crate) fn signal_family(leader: Pid, signals: &[Signal]) {
     }
 }
 
-pub(crate) fn move_to_trash(path: &Path) -> io::Result<()> {
+pub fn move_to_trash(path: &Path) -> io::Result<()> {
     // The path was judged by its spelling.
     if crate::confinement::resolve_parent(path) != path {
         return Err(io::ErrorKind::InvalidInput.into());

@@ -65,3 +65,7 @@ pub(crate) fn send_to_trash(paths: &[PathBuf]) -> io::Result<Vec<Result<(), Stri
         trash::delete_all(paths).err().map(|error| format!("it could not be moved to the Recycle Bin: {error}"));
     Ok(paths.iter().map(|path| fault.clone().filter(|_| path.symlink_metadata().is_ok()).map_or(Ok(()), Err)).collect())
 }
+
+pub fn move_to_trash(path: &std::path::Path) -> io::Result<()> {
+    trash::delete(path).map_err(io::Error::other)
+}

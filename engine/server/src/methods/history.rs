@@ -6,7 +6,7 @@ use mcode_agent::EntryId;
 use mcode_history::checkpoint::{FileAction, FileStep};
 use mcode_history::rewind::{self, Conflicts, Destination, Point};
 use mcode_protocol::ext::history::*;
-use mcode_protocol::{Error, Router};
+use mcode_protocol::{Error, Router, v2};
 use mcode_session::blocking;
 
 use crate::acp::content;
@@ -50,11 +50,11 @@ fn past_prompt(Point { entry, at, summary, attachments, changed_files }: Point) 
     PastPrompt { entry: entry.0, at, summary, attachments, changed_files }
 }
 
-fn rewound_file(FileStep { name, action, conflict, skipped }: FileStep) -> RewoundFile {
+fn rewound_file(FileStep { name, action, conflict, changed_by, skipped }: FileStep) -> RewoundFile {
     let action = match action {
         FileAction::Restore => RewindAction::Restore,
         FileAction::Recreate => RewindAction::Recreate,
         FileAction::Delete => RewindAction::Delete,
     };
-    RewoundFile { path: name, action, conflict, skipped }
+    RewoundFile { path: name, action, conflict, changed_by: changed_by.map(v2::SessionId::new), skipped }
 }

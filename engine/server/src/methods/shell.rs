@@ -49,7 +49,9 @@ pub(super) fn relay(link: &Link, session: &Session, event: Event<'_>) {
 
 async fn run(link: Arc<Link>, request: RunRequest) -> Result<CommandEnd, Error> {
     let RunRequest { session_id, id, command, share } = request;
-    let user_shell = UserShell::of(&*link.session(&session_id)?).map_err(wire_error)?;
+    let session = link.session(&session_id)?;
+    let user_shell = UserShell::of(&session).map_err(wire_error)?;
+    let _not_a_sessions_work = mcode_history::checkpoint::UserCommand::start(&session);
     let show = |text: &str| {
         link.tell(shell::OUTPUT, &shell::Output { session_id: session_id.clone(), id: id.clone(), text: text.into() });
     };

@@ -7,4 +7,12 @@ mod panels;
 #[cfg(unix)]
 mod random_rewinds;
 #[cfg(unix)]
+mod random_writers;
+#[cfg(unix)]
+mod removing;
+#[cfg(unix)]
 pub mod rewind;
+#[cfg(unix)]
+mod storage;
+#[cfg(unix)]
+mod writers;

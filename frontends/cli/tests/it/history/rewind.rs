@@ -64,7 +64,7 @@ impl Story {
     }
 }
 
-fn lines(report: &Value) -> Vec<String> {
+pub fn lines(report: &Value) -> Vec<String> {
     let line = |file: &Value| {
         let conflict = if file["conflict"] == true { "conflict " } else { "" };
         let [action, path, skipped] = ["action", "path", "skipped"].map(|key| file[key].as_str().unwrap_or(""));
@@ -74,7 +74,7 @@ fn lines(report: &Value) -> Vec<String> {
 }
 
 /// File times come from a clock that lags, so what must count as earlier has to be clearly so.
-fn let_file_times_advance() {
+pub fn let_file_times_advance() {
     let start = Instant::now();
     eventually("the clock to advance", || start.elapsed() > Duration::from_millis(50));
 }

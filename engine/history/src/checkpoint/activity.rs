@@ -1,0 +1,216 @@
+//! How sessions tell each other, across processes, when they run commands and what they change.
+//!
+//! Each appends lines to a file of its own, which it keeps locked while it lives. So no writer waits for another, and
+//! a reader can tell a command that still runs from one whose engine has died.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use mcode_host::platform;
+use serde::{Deserialize, Serialize};
+
+use super::version::{Version, is_not_clearly_before};
+
+/// Past this, a writer starts a new file between turns, so that readers can pass over the old one.
+const MAX_FILE_BYTES: u64 = 256 << 10;
+const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// Stands in a file's name for the user, where a session's id would.
+const USER: &str = "user";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Event {
+    /// Anything at or below `scope` may change from now on.
+    Started {
+        at: SystemTime,
+        scope: PathBuf,
+    },
+    /// The command that started at `started` is over.
+    Ended {
+        started: SystemTime,
+        at: SystemTime,
+    },
+    Changed(Edit),
+}
+
+/// A change that its author has seen itself make.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Edit {
+    pub at: SystemTime,
+    pub path: PathBuf,
+    pub before: Version,
+    pub after: Version,
+    /// `false` if a command of someone else's was running too.
+    pub is_certain: bool,
+}
+
+/// The time in which a command or a tool ran.
+#[derive(Debug, Clone, Copy)]
+pub struct Span {
+    pub started: SystemTime,
+    pub ended: Option<SystemTime>,
+}
+
+impl Span {
+    pub fn lasted_until(&self, time: SystemTime) -> bool {
+        self.ended.is_none_or(|ended| ended >= time)
+    }
+
+    /// Whether a file whose time of change is `file_time` may have been changed in it.
+    pub fn covers(&self, file_time: SystemTime) -> bool {
+        is_not_clearly_before(file_time, self.started) && self.lasted_until(file_time)
+    }
+}
+
+/// What one session, or the user, tells the others. A failure to write costs them a conflict's name at most: a change
+/// that nobody claims is a conflict already, unless a command of their own was running.
+pub struct ActivityLog {
+    folder: PathBuf,
+    author: String,
+    file: Option<File>,
+}
+
+impl ActivityLog {
+    pub fn of_session(state_dir: &Path, session: &str) -> Self {
+        Self { folder: folder(state_dir), author: session.to_owned(), file: None }
+    }
+
+    pub fn of_user(state_dir: &Path) -> Self {
+        Self::of_session(state_dir, USER)
+    }
+
+    /// Returns the time by which to end it.
+    pub fn start(&mut self, scope: &Path) -> SystemTime {
+        let at = SystemTime::now();
+        self.append([Event::Started { at, scope: scope.to_owned() }]);
+        at
+    }
+
+    pub fn end(&mut self, started: SystemTime) {
+        self.append([Event::Ended { started, at: SystemTime::now() }]);
+    }
+
+    pub fn publish(&mut self, edits: Vec<Edit>) {
+        if !edits.is_empty() {
+            self.append(edits.into_iter().map(Event::Changed));
+        }
+    }
+
+    /// Call this while no command runs.
+    pub fn rotate_if_long(&mut self) {
+        self.file.take_if(|file| file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES));
+    }
+
+    fn append(&mut self, events: impl IntoIterator<Item = Event>) {
+        let lines = events.into_iter().filter_map(|event| serde_json::to_string(&event).ok());
+        let text: String = lines.map(|line| line + "\n").collect();
+        if let Err(error) = self.file().and_then(|file| file.write_all(text.as_bytes())) {
+            tracing::warn!(%error, "other sessions were not told of a change");
+        }
+    }
+
+    fn file(&mut self) -> io::Result<&mut File> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => {
+                platform::create_private_dir(&self.folder)?;
+                let prefix = format!("{}.", self.author);
+                let (file, _) =
+                    tempfile::Builder::new().prefix(&prefix).append(true).tempfile_in(&self.folder)?.keep()?;
+                // A shared lock leaves it readable on Windows.
+                file.lock_shared()?;
+                file
+            }
+        };
+        Ok(self.file.insert(file))
+    }
+}
+
+/// Another session's id, or `None` for the user.
+pub type Author = Option<String>;
+
+/// What everyone else has done since some time.
+#[derive(Default)]
+pub struct Others {
+    pub commands: Vec<(Author, PathBuf, Span)>,
+    /// For each path, the oldest first.
+    edits: HashMap<PathBuf, Vec<(Author, Edit)>>,
+}
+
+impl Others {
+    pub fn read(state_dir: &Path, own_session: &str, since: SystemTime) -> Self {
+        let mut others = Self::default();
+        for (path, author) in files(state_dir).filter(|(_, author)| author != own_session) {
+            let author = (author != USER).then_some(author);
+            if let Err(error) = others.add(&path, &author, since) {
+                tracing::warn!(%error, "another session's activity is unreadable");
+            }
+        }
+        others.commands.retain(|(_, _, span)| span.lasted_until(since));
+        others.edits.values_mut().for_each(|edits| edits.sort_by_key(|(_, edit)| edit.at));
+        others
+    }
+
+    fn add(&mut self, path: &Path, author: &Author, since: SystemTime) -> io::Result<()> {
+        let file = File::open(path)?;
+        let last_written = file.metadata()?.modified()?;
+        let is_alive = is_in_use(&file);
+        if !is_alive && !is_not_clearly_before(last_written, since) {
+            return Ok(());
+        }
+        let mut commands = HashMap::new();
+        // The last line may be only partly written.
+        for event in BufReader::new(file).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+            match event {
+                Event::Started { at, scope } => {
+                    commands.insert(at, (scope, Span { started: at, ended: (!is_alive).then_some(last_written) }));
+                }
+                Event::Ended { started, at } => {
+                    commands.entry(started).and_modify(|(_, span)| span.ended = Some(at));
+                }
+                Event::Changed(edit) if edit.at >= since => {
+                    self.edits.entry(edit.path.clone()).or_default().push((author.clone(), edit));
+                }
+                Event::Changed(_) => {}
+            }
+        }
+        self.commands.extend(commands.into_values().map(|(scope, span)| (author.clone(), scope, span)));
+        Ok(())
+    }
+
+    pub fn edits_of(&self, path: &Path) -> &[(Author, Edit)] {
+        self.edits.get(path).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn is_in_use(file: &File) -> bool {
+    file.try_lock().map_or(true, |()| file.unlock().is_err())
+}
+
+/// Removes the files that are old, and those of the sessions for which `is_deleted` holds.
+pub fn remove_outdated(state_dir: &Path, mut is_deleted: impl FnMut(&str) -> bool) {
+    for (path, author) in files(state_dir) {
+        let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+        let is_old = age > Some(MAX_AGE) && File::open(&path).is_ok_and(|file| !is_in_use(&file));
+        if is_old || (author != USER && is_deleted(&author)) {
+            // Another engine may have been faster.
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn folder(state_dir: &Path) -> PathBuf {
+    state_dir.join("checkpoints-activity")
+}
+
+/// Each file, with the author that its name gives.
+fn files(state_dir: &Path) -> impl Iterator<Item = (PathBuf, String)> + use<> {
+    let paths = fs::read_dir(folder(state_dir)).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter_map(|path| {
+        let author = path.file_stem()?.to_str()?.to_owned();
+        Some((path, author))
+    })
+}

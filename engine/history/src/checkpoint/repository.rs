@@ -1,0 +1,98 @@
+//! What a turn did to git's own state. A rewind leaves that alone, so it has to say what differs.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use mcode_host::text::{head, name_some, one_line};
+use mcode_host::{git, platform};
+use serde::{Deserialize, Serialize};
+
+const MAX_INDEX_BYTES: u64 = 256 << 20;
+
+pub struct RepositoryState {
+    root: PathBuf,
+    head: Head,
+    index: Vec<u8>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Head {
+    branch: Option<String>,
+    commit: Option<String>,
+}
+
+/// This type is stored, so a change to how it is serialised is a change of storage format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RepositoryChange {
+    before: Head,
+    after: Head,
+    /// The paths whose entry in the index changed.
+    staged: BTreeSet<String>,
+}
+
+impl RepositoryState {
+    /// Outside a repository the state is empty. Starts no program, since every turn with a command does this.
+    pub fn of(root: &Path) -> Self {
+        let mut index = Vec::new();
+        if let Some(file) = git::git_dir(root).and_then(|dir| platform::open_regular(&dir.join("index")).ok()) {
+            let _ = file.take(MAX_INDEX_BYTES).read_to_end(&mut index);
+        }
+        Self { root: root.to_owned(), head: Head { branch: git::branch(root), commit: git::head_commit(root) }, index }
+    }
+
+    /// Returns `None` if nothing has changed.
+    pub fn change_since(&self) -> Option<RepositoryChange> {
+        let now = Self::of(&self.root);
+        let mut staged = BTreeSet::new();
+        // Even `git status` rewrites the index, so only its entries tell.
+        if now.index != self.index {
+            staged = self.staged_differently(&now).unwrap_or_else(|_| ["files that git could not list".into()].into());
+        }
+        let has_changed = now.head != self.head || !staged.is_empty();
+        has_changed.then(|| RepositoryChange { before: self.head.clone(), after: now.head, staged })
+    }
+
+    fn staged_differently(&self, other: &Self) -> io::Result<BTreeSet<String>> {
+        let ours = self.index_entries()?;
+        let theirs = other.index_entries()?;
+        let paths = ours.symmetric_difference(&theirs).filter_map(|entry| Some(entry.split_once('\t')?.1));
+        Ok(paths.map(str::to_owned).collect())
+    }
+
+    fn index_entries(&self) -> io::Result<HashSet<String>> {
+        if self.index.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let mut copy = tempfile::NamedTempFile::new()?;
+        copy.write_all(&self.index)?;
+        let mut list = git::command(&self.root)?;
+        let listing = git::output(list.env("GIT_INDEX_FILE", copy.path()).args(["ls-files", "--stage", "-z"]))?;
+        Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(str::to_owned).collect())
+    }
+}
+
+impl RepositoryChange {
+    pub fn followed_by(mut self, later: Self) -> Self {
+        self.staged.extend(later.staged);
+        Self { after: later.after, ..self }
+    }
+
+    /// Sentences for the user and the model.
+    pub fn describe(&self) -> Vec<String> {
+        let Self { before, after, staged } = self;
+        let mut sentences = Vec::new();
+        if before.branch != after.branch {
+            let name = |head: &Head| head.branch.as_deref().map_or("no branch".into(), |name| one_line(name, 200));
+            sentences.push(format!("Git's branch changed from {} to {}, and stays so.", name(before), name(after)));
+        }
+        if before.commit != after.commit {
+            let name = |it: &Head| it.commit.as_deref().map_or("no commit".into(), |id| one_line(head(id, 10), 40));
+            sentences.push(format!("Git's HEAD moved from {} to {}, and stays there.", name(before), name(after)));
+        }
+        if !staged.is_empty() {
+            sentences.push(format!("Git's index changed for {}, and stays so.", name_some(staged)));
+        }
+        sentences
+    }
+}

@@ -1,0 +1,77 @@
+//! Locks between processes. The holder may be stopped or stuck, so every wait is bounded. Taking one blocks.
+
+use std::collections::BTreeSet;
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::path::resolve;
+use crate::{content_hash, platform};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(3);
+const WRITER_WAIT: Duration = Duration::from_secs(15);
+/// Files share this many locks, so that the lock files need no cleaning up.
+const WRITER_LOCKS: u8 = 64;
+
+/// The lock is held until the file is dropped. Fails with [`io::ErrorKind::TimedOut`] after `wait`.
+pub fn exclusive(path: &Path, wait: Duration) -> io::Result<File> {
+    take(path, wait, File::try_lock)
+}
+
+/// Like [`exclusive`], but any number can hold it together.
+pub fn shared(path: &Path, wait: Duration) -> io::Result<File> {
+    take(path, wait, File::try_lock_shared)
+}
+
+fn take(path: &Path, wait: Duration, try_lock: fn(&File) -> Result<(), TryLockError>) -> io::Result<File> {
+    let file = File::options().create(true).read(true).write(true).truncate(false).open(path)?;
+    let deadline = Instant::now() + wait;
+    loop {
+        match try_lock(&file) {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(POLL_INTERVAL),
+            Err(TryLockError::WouldBlock) => {
+                let problem = format!("another mcode holds {}, and may be suspended", path.display());
+                return Err(io::Error::new(io::ErrorKind::TimedOut, problem));
+            }
+        }
+    }
+}
+
+/// The right to write some of the user's files, which one session of one process has at a time.
+pub struct FileLocks {
+    _held: Vec<File>,
+}
+
+impl FileLocks {
+    /// Locks are taken in one order, so that two writers of several files cannot wait for each other.
+    pub fn take(state_dir: &Path, files: &[PathBuf]) -> io::Result<Self> {
+        let folder = state_dir.join("writers");
+        platform::create_private_dir(&folder)?;
+        let numbers: BTreeSet<_> = files.iter().map(|file| lock_number(file)).collect();
+        let deadline = Instant::now() + WRITER_WAIT;
+        let mut held = Vec::new();
+        for number in numbers {
+            let wait = deadline.saturating_duration_since(Instant::now());
+            match exclusive(&folder.join(format!("{number}.lock")), wait) {
+                // Some network file systems have no locks. A writer still checks the file just before it writes.
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => {}
+                lock => held.push(lock?),
+            }
+        }
+        Ok(Self { _held: held })
+    }
+}
+
+/// The same for every name of a file: through a link, or in another letter case.
+fn lock_number(file: &Path) -> u8 {
+    let identity = match file.metadata() {
+        Ok(metadata) if metadata.is_file() && platform::is_hard_linked(&metadata) => {
+            platform::file_facts(&metadata).inode.to_string()
+        }
+        _ => resolve(file).to_string_lossy().to_lowercase(),
+    };
+    u8::from_str_radix(&content_hash(identity.as_bytes())[..2], 16).unwrap_or_default() % WRITER_LOCKS
+}
