@@ -4,6 +4,8 @@
 //!
 //! Invariant: a subagent gets no more permission than its parent, and starts no subagents of its own.
 
+mod filters;
+mod interrupted;
 mod kinds;
 mod run;
 mod team;
@@ -23,6 +25,7 @@ pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
     let team = Arc::new(Team::new(session.clone()));
     session.parts.put(team.clone());
     tools::equip(&team, kit);
+    interrupted::equip(session, kit);
     kit.extensions.push(team.clone());
     let for_briefing = session.clone();
     kit.section("the subagent types", move || kinds::briefing(&for_briefing));

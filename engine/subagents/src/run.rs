@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use mcode_agent::{Failure, FailureKind, Prompt, Stop};
+use mcode_agent::{Failure, FailureKind, Prompt, Severity, Stop};
 use mcode_host::text::head;
 use mcode_model::Content;
-use mcode_session::{Delivery, Event, Open, Session, SessionId, SessionOptions, Submission, SystemPrompt, blocking};
+use mcode_session::{Delivery, Event, Open, Session, SessionId, SessionOptions, Submission, SystemPrompt};
 
+use crate::filters::Filters;
+use crate::interrupted;
 use crate::kinds::Kind;
 use crate::team::{Assignment, Member, Status, Team};
+use crate::worktree::Worktree;
 
 const MAX_REPORT_BYTES: usize = 32 * 1024;
 
@@ -19,29 +22,43 @@ pub(crate) async fn run(team: Arc<Team>, member: Arc<Member>) -> (Status, String
     };
     loop {
         let worktree = member.assignment.lock().worktree.clone();
-        let folder = match worktree.clone() {
-            Some(worktree) => blocking(move || worktree.check_out()).await.map_err(Failure::invalid),
-            None => Ok(team.session.cwd.clone()),
+        let (status, report) = match worktree {
+            Some(worktree) => work_in_worktree(&team, &member, &worktree).await,
+            None => work(&team, &member, team.session.cwd.clone()).await.unwrap_or_else(could_not_run),
         };
-        let (status, mut report) = match async { work(&team, &member, folder?).await }.await {
-            Ok(outcome) => outcome,
-            Err(failure) => (Status::Failed, format!("It could not run: {failure}")),
-        };
-        if let Some(worktree) = worktree {
-            let description = member.description();
-            let whereabouts = blocking(move || worktree.put_away(&description)).await;
-            if status != Status::Finished {
-                // The model may get no turn in which to pass this on.
-                let text = format!("The subagent “{}” did not finish. {whereabouts}", member.description());
-                let _ = team.session.record_notice(mcode_agent::Severity::Warning, text);
-            }
-            report += &format!("\n\n[{whereabouts}]");
-        }
         // A message that came while it was ending still gets its answer.
         if status != Status::Finished || member.messages.lock().is_empty() {
             return (status, report);
         }
     }
+}
+
+fn could_not_run(failure: Failure) -> (Status, String) {
+    (Status::Failed, format!("It could not run: {failure}"))
+}
+
+async fn work_in_worktree(team: &Team, member: &Member, worktree: &Worktree) -> (Status, String) {
+    let parent = &team.session;
+    let filters = Filters::new(parent.clone(), worktree.folder.clone(), member.stop.clone());
+    let mut remarks = Vec::new();
+    let outcome = async {
+        let checkout = worktree.check_out(&filters).await.map_err(Failure::invalid)?;
+        interrupted::note(parent, &member.id, Some(worktree))?;
+        remarks = checkout.warnings;
+        member.messages.lock().extend(remarks.iter().map(|warning| format!("[{warning}]")));
+        work(team, member, checkout.cwd).await
+    };
+    let (status, report) = outcome.await.unwrap_or_else(could_not_run);
+    remarks.push(worktree.put_away(member.description(), &filters).await);
+    let whereabouts = remarks.join(" ");
+    if status != Status::Finished {
+        // The model may get no turn in which to pass this on.
+        let text = format!("The subagent “{}” did not finish. {whereabouts}", member.description());
+        let _ = parent.record_notice(Severity::Warning, text);
+    }
+    // At worst the folder is named once more when the session is resumed.
+    let _ = interrupted::note(parent, &member.id, None);
+    (status, format!("{report}\n\n[{whereabouts}]"))
 }
 
 async fn work(team: &Team, member: &Member, folder: PathBuf) -> Result<(Status, String), Failure> {

@@ -1,5 +1,8 @@
 //! The `task` tool.
 
+#[cfg(unix)]
+mod worktrees;
+
 use mcode_conformance::*;
 use serde_json::{Value, json};
 

@@ -1,0 +1,2 @@
+# The filters that worktrees are tested with.
+apt_install git-crypt git-lfs
