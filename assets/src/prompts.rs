@@ -16,6 +16,7 @@ pub const MODE_PLAN: &str = "Plan mode: you can read, search and run commands, b
                              will check the result.";
 pub const BROWSER: &str = include_str!("../prompts/browser.md");
 pub const RUN_CODE: &str = include_str!("../prompts/run-code.md");
+pub const MASKED_SECRETS: &str = include_str!("../prompts/masked-secrets.md");
 pub const ADVISOR: &str = include_str!("../prompts/advisor.md");
 
 pub const SUBAGENT: &str = include_str!("../prompts/agents/subagent.md");

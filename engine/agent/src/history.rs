@@ -16,6 +16,9 @@ pub trait Journal: Send + Sync {
     fn append(&self, entry: &Entry) -> Result<EntryId, Failure>;
 
     fn entry(&self, id: EntryId) -> Result<Entry, Failure>;
+
+    /// `entry` as it may be stored and sent, with placeholders for its secrets.
+    fn masked(&self, entry: Entry) -> Entry;
 }
 
 /// Where a message of the conversation came from.
@@ -86,6 +89,7 @@ impl History {
 
     /// Stores `entry`, and only then lets the model see it.
     pub fn record(&mut self, entry: Entry) -> Result<EntryId, Failure> {
+        let entry = self.journal.masked(entry);
         let id = self.journal.append(&entry)?;
         self.apply(id, entry)?;
         Ok(id)

@@ -116,7 +116,7 @@ impl Toolbox {
         journal: &dyn Journal,
         cancel: &CancellationToken,
     ) -> Result<Answer, Failure> {
-        journal.append(&Entry::InnerCall { parent: parent.map(str::to_owned), call: call.clone() })?;
+        journal.append(&journal.masked(Entry::InnerCall { parent: parent.map(str::to_owned), call: call.clone() }))?;
         let if_dropped = scopeguard::guard((), |()| {
             self.running.lock().remove(&call.id);
             _ = journal.append(&Entry::InnerResult(CallRecord::unfinished(&call, Outcome::Cancelled, STOPPED)));
@@ -124,7 +124,7 @@ impl Toolbox {
         let origin = if parent.is_some() { Origin::Program } else { Origin::Engine };
         let (answer, abort) = self.run(&call, origin, cancel.child_token()).await;
         scopeguard::ScopeGuard::into_inner(if_dropped);
-        journal.append(&Entry::InnerResult(answer.record.clone()))?;
+        journal.append(&journal.masked(Entry::InnerResult(answer.record.clone())))?;
         abort.map_or(Ok(answer), Err)
     }
 

@@ -9,6 +9,7 @@ use mcode_config::ImageLimits;
 use mcode_host::charset::Charset;
 use mcode_host::text::{head, one_line, plain};
 use mcode_model::{ToolSpec, http};
+use mcode_secrets::Secrets;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Client, Response};
 use schemars::JsonSchema;
@@ -26,6 +27,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct WebFetch {
     pub images: ImageLimits,
+    pub session: std::sync::Arc<mcode_session::Session>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -47,9 +49,11 @@ impl Tool for WebFetch {
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
         let Arguments { url, offset } = parse_arguments(arguments)?;
         let (url, images) = (web_url(&url)?, self.images);
+        // A program gets the real text.
+        let secrets = if call.request.is_programs { Secrets::default() } else { self.session.secrets() };
         Ok(Action::new(intent("Fetch", &url), move |_| async move {
             let response = follow(url, &call).await?;
-            present(response, offset.unwrap_or(0), images).await
+            present(response, offset.unwrap_or(0), images, secrets).await
         }))
     }
 }
@@ -88,7 +92,12 @@ fn explain(error: &reqwest::Error) -> String {
     http::explain(error).to_string()
 }
 
-async fn present(mut response: Response, offset: usize, images: ImageLimits) -> Result<Output, ToolFailure> {
+async fn present(
+    mut response: Response,
+    offset: usize,
+    images: ImageLimits,
+    secrets: Secrets,
+) -> Result<Output, ToolFailure> {
     let (url, status) = (response.url().clone(), response.status());
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let content_type = one_line(content_type.unwrap_or("no content type"), 100).to_lowercase();
@@ -105,7 +114,10 @@ async fn present(mut response: Response, offset: usize, images: ImageLimits) -> 
         output.content = [Output::text(heading).content, image].concat();
         return Ok(output);
     }
-    let text = mcode_session::blocking(move || to_text(&body, &content_type, &url)).await;
+    let text = mcode_session::blocking(move || {
+        to_text(&body, &content_type, &url).map(|text| secrets.mask(&text).into_owned())
+    })
+    .await;
     let text = text.map_err(|cause| format!("{heading}\n{cause}"))?;
     output.is_error = !status.is_success();
     let page = window(&text, offset, if output.is_error { MAX_ERROR_BYTES } else { MAX_SHOWN_BYTES });

@@ -32,7 +32,7 @@ use url::Url;
 
 pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
     let config = session.config();
-    kit.tool(fetch::WebFetch { images: config.request_media.image });
+    kit.tool(fetch::WebFetch { images: config.request_media.image, session: session.clone() });
     if config.beta.browser_use_tooling {
         let tool = tool::BrowserTool::new(session);
         kit.tool(tool.clone());

@@ -42,6 +42,8 @@ pub struct Config {
     pub permission_mode: PermissionMode,
     pub permission: PermissionConfig,
     pub sandbox: SandboxConfig,
+    /// Whether secrets in what tools, files, hooks and servers return are kept from the model and the stored history.
+    pub secret_masking: Switch,
     /// On Windows, lets through commands that only look as though they delete past the Recycle Bin.
     pub skip_windows_hard_safety_checks: bool,
     pub request_media: RequestMedia,

@@ -104,6 +104,7 @@ impl Attachments {
             Intent::new(ToolKind::Read, format!("Attach {}", target.name), [Access::Read(target.path.clone())]);
         self.workspace.session.gate()?.permit(&request, &intent).await?;
         self.nested.touch(&target.path);
+        self.workspace.session.secrets().learn_file(&target.path);
         Ok(())
     }
 
@@ -159,8 +160,8 @@ impl Attachments {
     async fn pdf_text(&self, bytes: &[u8]) -> io::Result<String> {
         let mut file = tempfile::tempfile()?;
         file.write_all(bytes).and_then(|()| file.rewind())?;
-        view::show_pdf(file, &Window { max_bytes: self.workspace.output_budget() * MAX_BUDGETS, ..Window::default() })
-            .await
+        let window = Window { max_bytes: self.workspace.output_budget() * MAX_BUDGETS, ..Window::default() };
+        view::show_pdf(file, &window, self.workspace.session.secrets()).await
     }
 
     /// Names the content for the model. What could not be attached is said to the user as well.

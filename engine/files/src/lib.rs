@@ -7,6 +7,7 @@ mod attachments;
 pub mod media;
 mod nested;
 mod paths;
+mod placeholders;
 mod plan;
 mod search;
 mod snapshot;

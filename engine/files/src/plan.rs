@@ -13,6 +13,7 @@ use mcode_host::{atomic, content_hash};
 use mcode_session::blocking;
 
 use crate::paths::Target;
+use crate::placeholders::Placeholders;
 use crate::snapshot::{Holder, Snapshot, Version};
 use crate::text::{Document, rewrite};
 use crate::workspace::{Reader, Workspace};
@@ -20,6 +21,7 @@ use crate::workspace::{Reader, Workspace};
 /// Changes to one or more files, none of them made yet.
 pub struct Plan {
     author: Reader,
+    placeholders: Placeholders,
     workspace: Arc<Workspace>,
     drafts: Vec<Draft>,
     /// Every path that was asked for, usable or not.
@@ -32,6 +34,7 @@ pub struct Draft {
     found: Version,
     before: Option<Arc<str>>,
     knowledge: Knowledge,
+    placeholders: Placeholders,
     /// What the file is to hold; nothing if it is not to exist.
     document: Option<Document>,
     /// Those of the file that this one was moved from.
@@ -52,7 +55,14 @@ enum Knowledge {
 
 impl Plan {
     pub fn new(workspace: &Arc<Workspace>, call: &Call) -> Self {
-        Self { author: Reader::of(call), workspace: workspace.clone(), drafts: Vec::new(), opened: Vec::new() }
+        let placeholders = Placeholders { secrets: workspace.session.secrets(), request: call.request.clone() };
+        Self {
+            author: Reader::of(call),
+            placeholders,
+            workspace: workspace.clone(),
+            drafts: Vec::new(),
+            opened: Vec::new(),
+        }
     }
 
     /// The file as the plan leaves it so far.
@@ -65,7 +75,8 @@ impl Plan {
         let real_path = resolve(&target.path);
         let Some(index) = self.drafts.iter().position(|draft| draft.real_path == real_path) else {
             self.opened.push(target.path.clone());
-            self.drafts.push(Draft::open(&self.workspace, target, real_path, self.author).await?);
+            self.drafts
+                .push(Draft::open(&self.workspace, target, real_path, self.author, self.placeholders.clone()).await?);
             return Ok(self.drafts.len() - 1);
         };
         // A write goes through a link and a removal takes the link itself, which one draft cannot stand for.
@@ -146,7 +157,14 @@ impl Plan {
 }
 
 impl Draft {
-    async fn open(workspace: &Workspace, target: &Target, real_path: PathBuf, author: Reader) -> Result<Self, String> {
+    async fn open(
+        workspace: &Workspace,
+        target: &Target,
+        real_path: PathBuf,
+        author: Reader,
+        placeholders: Placeholders,
+    ) -> Result<Self, String> {
+        placeholders.secrets.learn_file(&target.path);
         let name = &target.name;
         if target.path.is_dir() {
             return Err(format!("{name} is a folder. Name a file."));
@@ -175,6 +193,7 @@ impl Draft {
             found: version,
             before,
             knowledge,
+            placeholders,
             document,
             permissions: None,
             amendments: Some(Vec::new()),
@@ -183,7 +202,9 @@ impl Draft {
 
     /// The same change of the file as it is now. Returns `None` unless that alters just the lines that were permitted.
     async fn redrafted(&self, workspace: &Workspace, author: Reader) -> Option<Self> {
-        let mut fresh = Self::open(workspace, &self.target, self.real_path.clone(), author).await.ok()?;
+        let mut fresh = Self::open(workspace, &self.target, self.real_path.clone(), author, self.placeholders.clone())
+            .await
+            .ok()?;
         for amendment in self.amendments.clone()? {
             fresh.amend(move |document| amendment(document)).await.ok()?;
         }
@@ -213,7 +234,8 @@ impl Draft {
         if let Some(amendments) = &mut self.amendments {
             amendments.push(change.clone());
         }
-        let changed = blocking(move || change(document)).await;
+        let placeholders = self.placeholders.clone();
+        let changed = blocking(move || placeholders.change(document, &*change)).await;
         self.document =
             Some(changed.map_err(|reason| format!("Nothing was changed in {}: {reason}", self.target.name))?);
         Ok(())
@@ -223,7 +245,7 @@ impl Draft {
     pub async fn overwrite(&mut self, text: String) -> Result<(), String> {
         self.amendments = None;
         if !self.exists() {
-            self.document = Some(Document::from_text(text));
+            self.document = Some(Document::from_text(self.placeholders.restore(&text, "")?));
             return Ok(());
         }
         if self.knowledge == Knowledge::Unread {

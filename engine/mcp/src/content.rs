@@ -3,16 +3,31 @@
 use mcode_config::ImageLimits;
 use mcode_host::text::{head, plain};
 use mcode_model::Content;
+use mcode_secrets::Secrets;
+use mcode_session::Session;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
 const MAX_TEXT_BYTES: usize = 48 << 10;
 const MAX_IMAGES: usize = 8;
 
+/// What a session asks of the content that it is given.
+#[derive(Clone)]
+pub struct Rules {
+    images: ImageLimits,
+    secrets: Secrets,
+}
+
+impl Rules {
+    pub fn of(session: &Session) -> Self {
+        Self { images: session.config().request_media.image, secrets: session.secrets() }
+    }
+}
+
 /// Takes the blocks of a tool's result or a prompt, or the contents of a resource.
 ///
 /// They are read as plain JSON, so that a kind of block from a newer protocol costs only itself.
-pub async fn convert(blocks: &[Value], limits: ImageLimits) -> Vec<Content> {
+pub async fn convert(blocks: &[Value], rules: &Rules) -> Vec<Content> {
     let (mut texts, mut images, mut count) = (Vec::new(), Vec::new(), 0);
     for block in blocks {
         let block = block.get("resource").unwrap_or(block);
@@ -24,7 +39,7 @@ pub async fn convert(blocks: &[Value], limits: ImageLimits) -> Vec<Content> {
             (Some(uri), Some(text), _) => texts.push(format!("Resource {uri}:\n{text}")),
             (_, _, Some(base64)) if media_type.starts_with("image") && count < MAX_IMAGES => {
                 count += 1;
-                match mcode_files::media::admit_base64(base64, None, limits).await {
+                match mcode_files::media::admit_base64(base64, None, rules.images).await {
                     Ok(image) => images.extend(image),
                     Err(error) => texts.push(format!("[An image was left out: {error}]")),
                 }
@@ -40,7 +55,7 @@ pub async fn convert(blocks: &[Value], limits: ImageLimits) -> Vec<Content> {
             (None, None, None) => texts.push(block.to_string()),
         }
     }
-    let text = bounded(texts.join("\n")).await;
+    let text = bounded(rules.secrets.mask(&texts.join("\n")).into_owned()).await;
     let text = (!text.is_empty()).then_some(Content::Text(text));
     text.into_iter().chain(images).collect()
 }

@@ -12,6 +12,7 @@ use mcode_model::ToolSpec;
 use mcode_session::Session;
 use tokio::time::timeout_at;
 
+use crate::content::Rules;
 use crate::hub::Hub;
 use crate::resources::{self, Resources};
 use crate::search::{self, Search};
@@ -65,7 +66,7 @@ impl Library {
     fn resources(&self) -> Resources {
         let mut servers = self.servers();
         servers.retain(|server| self.allows(server, resources::NAME));
-        Resources { servers, images: self.session.config().request_media.image }
+        Resources { servers, rules: Rules::of(&self.session) }
     }
 
     /// The one searchable tool that belongs to no server. It exists while some server has resources.
@@ -86,6 +87,11 @@ impl Library {
         let mut specs: Vec<_> = self.servers().iter().flat_map(|server| self.tools_of(server)).collect();
         if specs.len() > MAX_OFFERED_TOOLS || serde_json::json!(specs).to_string().len() > MAX_OFFERED_BYTES {
             specs.clear();
+        }
+        let secrets = self.session.secrets();
+        for spec in &mut specs {
+            secrets.mask_in_place(&mut spec.description);
+            secrets.mask_json(&mut spec.parameters);
         }
         self.session.stage_state(STATE_KEY, &specs);
         specs
@@ -142,12 +148,12 @@ impl Shelf for Library {
     fn tool(&self, name: &str) -> Option<Arc<dyn Tool>> {
         let mut candidates = self.servers();
         candidates.retain(|server| names::may_belong_to(server.name(), name) && self.allows(server, name));
-        let images = self.session.config().request_media.image;
+        let rules = Rules::of(&self.session);
         match name {
             search::NAME => Some(Arc::new(Search(self.clone()))),
             resources::NAME => Some(Arc::new(self.resources())),
             _ if candidates.is_empty() => None,
-            _ => Some(Arc::new(ServerTool { name: name.to_owned(), candidates, images })),
+            _ => Some(Arc::new(ServerTool { name: name.to_owned(), candidates, rules })),
         }
     }
 
@@ -164,8 +170,8 @@ impl Extension for Library {
         if self.offered.get().is_none() && !self.servers().is_empty() {
             let _ = self.offered.set(self.choose_offered().await);
         }
-        let images = self.session.config().request_media.image;
-        prompt.context.extend(prompts::expand(&prompt.text(), &self.servers(), images).await?);
+        let rules = Rules::of(&self.session);
+        prompt.context.extend(prompts::expand(&prompt.text(), &self.servers(), &rules).await?);
         Ok(())
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use mcode_agent::Failure;
-use mcode_config::ImageLimits;
 use mcode_host::text::one_line;
 use mcode_model::Content;
 use mcode_session::Command;
@@ -27,7 +26,7 @@ pub fn commands(servers: &[Arc<Server>]) -> Vec<Command> {
 }
 
 /// What `text` stands for, if it invokes a prompt.
-pub async fn expand(text: &str, servers: &[Arc<Server>], images: ImageLimits) -> Result<Vec<Content>, Failure> {
+pub async fn expand(text: &str, servers: &[Arc<Server>], rules: &content::Rules) -> Result<Vec<Content>, Failure> {
     let Some(line) = text.trim().strip_prefix('/') else { return Ok(Vec::new()) };
     let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let mut outcome = Ok(Vec::new());
@@ -48,7 +47,7 @@ pub async fn expand(text: &str, servers: &[Arc<Server>], images: ImageLimits) ->
             let speaker = (message["role"] == "assistant").then(|| json!({ "text": "Assistant:" }));
             speaker.into_iter().chain([message["content"].clone()])
         });
-        return Ok(content::convert(&blocks.collect::<Vec<_>>(), images).await);
+        return Ok(content::convert(&blocks.collect::<Vec<_>>(), rules).await);
     }
     outcome
 }

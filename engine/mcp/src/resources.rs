@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use mcode_agent::{Access, Action, Call, Intent, Output, Tool, ToolFailure, ToolKind};
 use mcode_agent::{async_trait, parse_arguments, tool_spec};
-use mcode_config::ImageLimits;
 use mcode_host::text::one_line;
 use mcode_model::ToolSpec;
 use schemars::JsonSchema;
@@ -18,7 +17,7 @@ pub const NAME: &str = "mcp_resource";
 
 pub struct Resources {
     pub servers: Vec<Arc<Server>>,
-    pub images: ImageLimits,
+    pub rules: content::Rules,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,7 +42,7 @@ impl Tool for Resources {
             let names: Vec<_> = self.servers.iter().map(|server| server.name()).collect();
             return Err(format!("There is no MCP server `{name}`, only: {}.", names.join(", ")).into());
         };
-        let (uri, images) = (uri.filter(|uri| !uri.is_empty()), self.images);
+        let (uri, rules) = (uri.filter(|uri| !uri.is_empty()), self.rules.clone());
         let title = one_line(&format!("{name}: {}", uri.as_deref().unwrap_or("list resources")), 300);
         // Named like the server's tools, so that a rule for all of those covers its resources too.
         let tools = [names::qualified(&name, NAME), names::plain(&server.definition().own_name, NAME)];
@@ -51,7 +50,7 @@ impl Tool for Resources {
         Ok(Action::new(Intent::new(ToolKind::Read, title, access), move |_| async move {
             let Some(uri) = uri else { return Ok(Output::text(list(&server).await?)) };
             let result = server.request("resources/read", json!({ "uri": uri }), &|_| {}).await?;
-            let content = content::convert(content::blocks(&result["contents"]), images).await;
+            let content = content::convert(content::blocks(&result["contents"]), &rules).await;
             Ok(if content.is_empty() {
                 Output::text("(It is empty.)")
             } else {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use mcode_agent::{Access, Action, Call, Intent, Output, Tool, ToolFailure, ToolKind, async_trait};
-use mcode_config::ImageLimits;
 use mcode_host::text::one_line;
 use mcode_model::{Content, ToolSpec};
 use rmcp::model::ProgressNotificationParam;
@@ -20,7 +19,7 @@ pub struct ServerTool {
     pub name: String,
     /// The servers that it could belong to.
     pub candidates: Vec<Arc<Server>>,
-    pub images: ImageLimits,
+    pub rules: content::Rules,
 }
 
 impl ServerTool {
@@ -58,7 +57,7 @@ impl Tool for ServerTool {
     }
 
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
-        let ((server, offer), images) = (self.find().await?, self.images);
+        let ((server, offer), rules) = (self.find().await?, self.rules.clone());
         let shown = if arguments == json!({}) { String::new() } else { arguments.to_string() };
         let title =
             one_line(&format!("{}: {} {}", server.name(), offer.name, mcode_host::text::head(&shown, 400)), 300);
@@ -66,7 +65,7 @@ impl Tool for ServerTool {
         Ok(Action::new(Intent::new(ToolKind::Other, title, [access]), move |_| async move {
             let params = json!({ "name": offer.name, "arguments": arguments });
             let result = server.request("tools/call", params, &|note| call.show(&progress(note))).await?;
-            Ok(output(result, images, call.request.is_programs).await)
+            Ok(output(result, &rules, call.request.is_programs).await)
         }))
     }
 }
@@ -76,7 +75,7 @@ fn progress(note: &ProgressNotificationParam) -> String {
     one_line(&format!("{}{total} {}", note.progress, note.message.as_deref().unwrap_or_default()), 200) + "\n"
 }
 
-async fn output(mut result: Value, images: ImageLimits, is_programs: bool) -> Output {
+async fn output(mut result: Value, rules: &content::Rules, is_programs: bool) -> Output {
     let mut blocks = match result["content"].take() {
         Value::Array(blocks) => blocks,
         _ => Vec::new(),
@@ -91,7 +90,7 @@ async fn output(mut result: Value, images: ImageLimits, is_programs: bool) -> Ou
     if let Some(value) = structured.as_ref().filter(|value| !is_repeated(value)) {
         blocks.push(json!({ "text": value.to_string() }));
     }
-    let mut content = content::convert(&blocks, images).await;
+    let mut content = content::convert(&blocks, rules).await;
     if content.is_empty() {
         content.push(Content::Text("(The tool returned nothing.)".to_owned()));
     }

@@ -3,6 +3,7 @@
 use mcode_agent::{Answer, Failure, Outcome, Output, ToolFailure};
 use mcode_host::text::{head, one_line, plain, tail};
 use mcode_model::Content;
+use mcode_secrets::Secrets;
 use serde_json::Value;
 
 use crate::interpreter;
@@ -35,11 +36,16 @@ pub(crate) struct Report {
     changed: Vec<String>,
     /// Why the turn cannot go on.
     pub abort: Option<Failure>,
+    secrets: Secrets,
 }
 
 impl Report {
+    pub(crate) fn new(secrets: Secrets) -> Self {
+        Self { secrets, ..Self::default() }
+    }
+
     pub(crate) fn log(&mut self, line: &str) {
-        let line = plain(line) + "\n";
+        let line = self.secrets.mask(&plain(line)).into_owned() + "\n";
         let room = (MAX_PRINTED_BYTES / 2).saturating_sub(self.printed_bytes);
         let (start, rest) = line.split_at(head(&line, room).len());
         self.printed_bytes += line.len();
@@ -53,7 +59,8 @@ impl Report {
     /// Returns what the call gives the program, or throws in it.
     pub(crate) fn note(&mut self, answer: Result<Answer, Failure>) -> Result<Option<Value>, String> {
         let Answer { record, value } = answer.map_err(|failure| self.abort.get_or_insert(failure).message.clone())?;
-        let (text, title) = (Content::text_of(&record.result.content), one_line(&record.title, 200));
+        let (text, title) =
+            (Content::text_of(&record.result.content), one_line(&self.secrets.mask(&record.title), 200));
         let has_run = value.is_some() || record.outcome == Outcome::Succeeded;
         if has_run && !record.kind.only_looks() {
             self.changed.push(title.clone());
@@ -66,7 +73,7 @@ impl Report {
         if has_run {
             return Ok(Some(value.unwrap_or(text.into())));
         }
-        self.failed.push((title, one_line(&text, 300)));
+        self.failed.push((title, one_line(&self.secrets.mask(&text), 300)));
         Err(text)
     }
 

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::future::select_all;
 use futures_util::stream::FuturesUnordered;
+use mcode_agent::Event::{CallOutput, CallPending};
 use mcode_agent::{Events, Failure, MessageId, Notice, Severity};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -36,8 +37,15 @@ impl Audience {
 #[async_trait]
 impl Events for Session {
     fn emit(&self, event: mcode_agent::Event<'_>) {
-        self.audience.live.lock().observe(event);
-        self.emit(Event::Turn(event));
+        let tell = |event: mcode_agent::Event<'_>| {
+            self.audience.live.lock().observe(event);
+            self.emit(Event::Turn(event));
+        };
+        match event {
+            CallPending { request, intent } => tell(CallPending { request, intent: &self.masked_intent(intent) }),
+            CallOutput { call, text } => tell(CallOutput { call, text: &self.secrets().mask(text) }),
+            _ => tell(event),
+        }
     }
 
     async fn room(&self) {
@@ -84,7 +92,7 @@ impl Session {
 
     /// Shows the user a notice that is not stored. With nobody attached, it waits for the next client.
     pub fn notify(&self, severity: Severity, text: impl Into<String>) {
-        let notice = Notice { severity, text: text.into() };
+        let notice = Notice { severity, text: self.secrets().mask(&text.into()).into_owned() };
         if self.client_count() > 0 {
             return self.emit(Event::Notice(&notice));
         }
@@ -144,11 +152,21 @@ impl Session {
 
     /// Asks every client, and each that attaches later. With nobody there it waits.
     pub async fn approve(&self, approval: &Approval) -> Decision {
-        self.first_answer(|client| async move { client.approve(self, approval).await }).await
+        // The title stays whole, since the user must see every byte of a command to judge it.
+        let intent =
+            mcode_agent::Intent { title: approval.intent.title.clone(), ..self.masked_intent(&approval.intent) };
+        let approval = &Approval { intent, ..approval.clone() };
+        let decision = self.first_answer(|client| async move { client.approve(self, approval).await }).await;
+        decision.guidance.iter().for_each(|text| self.note_typed(text));
+        decision
     }
 
     pub async fn fill(&self, form: &Form) -> Answer {
-        self.first_answer(|client| async move { client.fill(self, form).await }).await
+        let answer = self.first_answer(|client| async move { client.fill(self, form).await }).await;
+        if let Answer::Filled(fields) = &answer {
+            fields.values().filter_map(|value| value.as_str()).for_each(|text| self.note_typed(text));
+        }
+        answer
     }
 
     async fn first_answer<T, F: Future<Output = Option<T>>>(&self, ask: impl Fn(Arc<dyn Client>) -> F) -> T {

@@ -48,11 +48,14 @@ impl Session {
         let (equipment, custom) = (self.equipment()?, &self.options.system_prompt);
         let own = if self.options.lightweight { prompts::LIGHTWEIGHT } else { prompts::SYSTEM };
         let identity = [Some(custom.replace.as_deref().unwrap_or(own)), custom.append.as_deref()];
-        Ok(Preamble {
+        let mut preamble = Preamble {
             identity: identity.into_iter().flatten().map(str::trim).collect::<Vec<_>>().join("\n\n"),
             sections: equipment.kit.sections.iter().map(|(name, text)| ((*name).to_owned(), text())).collect(),
             tools: equipment.toolbox.specs_for(model),
-        })
+        };
+        let secrets = self.secrets();
+        preamble.sections.iter_mut().for_each(|(_, text)| secrets.mask_in_place(text));
+        Ok(preamble)
     }
 }
 

@@ -115,7 +115,8 @@ impl Session {
     }
 
     /// Adds a prompt to the stored queue, where it outlasts a stop, its client and the engine.
-    pub fn enqueue(self: &Arc<Self>, submission: Submission) -> Result<(), Failure> {
+    pub fn enqueue(self: &Arc<Self>, mut submission: Submission) -> Result<(), Failure> {
+        crate::masking::mask_attachments(&mut submission.prompt, &self.secrets());
         self.add(Waiting { submission, follower: None })?;
         self.queue_changed()
     }

@@ -44,7 +44,7 @@ fn read(session: &Session, file: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     mcode_host::platform::open_regular(&target)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     let charset = Charset::of(&bytes).ok_or_else(|| std::io::Error::other("it is not a text file"))?;
-    let text = charset.decode(&bytes).replace("\r\n", "\n");
+    let text = session.secrets().mask(&charset.decode(&bytes)).replace("\r\n", "\n");
     if bytes.len() <= MAX_BYTES {
         return Ok(text.trim().to_owned());
     }

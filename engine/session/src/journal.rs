@@ -55,6 +55,11 @@ impl Journal for Session {
         Ok(id)
     }
 
+    fn masked(&self, mut entry: Entry) -> Entry {
+        self.mask_entry(&mut entry);
+        entry
+    }
+
     fn entry(&self, id: EntryId) -> Result<Entry, Failure> {
         or_notice(id, self.engine.store()?.body(id.0))
     }
@@ -148,7 +153,7 @@ impl Session {
 
     /// A notice that stays in the history. The model never sees it.
     pub fn record_notice(&self, severity: Severity, text: impl Into<String>) -> Result<(), Failure> {
-        self.append(&Entry::Notice(Notice { severity, text: text.into() })).map(drop)
+        self.append(&self.masked(Entry::Notice(Notice { severity, text: text.into() }))).map(drop)
     }
 
     /// A value that was saved with this session. A fork inherits it, unless its key starts with `own/`.

@@ -127,6 +127,7 @@ impl Session {
 
     pub(crate) async fn equip(self: &Arc<Self>, features: Equip) -> Result<(), Failure> {
         let mut kit = Kit::default();
+        crate::masking::equip(self, &mut kit);
         briefing::equip(self, &mut kit);
         selection::equip(self, &mut kit);
         runner::equip(&mut kit);

@@ -171,7 +171,7 @@ impl Bash {
             }
             None => (program.spawn().await?, None),
         };
-        Ok(Job::watch(child, kept, limit, session.closing.child_token(), confined))
+        Ok(Job::watch(child, kept, limit, session.closing.child_token(), confined, session.secrets()))
     }
 
     fn explain(&self, error: &io::Error) -> String {

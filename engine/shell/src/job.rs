@@ -107,9 +107,11 @@ impl Job {
         limit: Option<Duration>,
         stop: CancellationToken,
         confined: Option<Confined>,
+        secrets: mcode_secrets::Secrets,
     ) -> Arc<Self> {
-        let stream = || Mutex::new(Recent::keeping(stream_bytes));
-        let (started, log, progress) = (Instant::now(), Mutex::new(Log::new()), watch::Sender::default());
+        let stream = || Mutex::new(Recent::keeping(stream_bytes, secrets.clone()));
+        let (started, log, progress) =
+            (Instant::now(), Mutex::new(Log::new(secrets.clone())), watch::Sender::default());
         let job = Arc::new(Self { started, limit, log, stdout: stream(), stderr: stream(), stop, confined, progress });
         tokio::spawn(job.clone().drive(child));
         job

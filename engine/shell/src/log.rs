@@ -1,7 +1,8 @@
-//! A command's output. It is kept as bytes, and only what someone reads is turned into text.
+//! A command's output. It is kept as bytes, and only what someone reads is turned into text and masked.
 
 use mcode_host::charset::Charset;
 use mcode_host::text;
+use mcode_secrets::{CONTEXT_BYTES, Secrets};
 
 use crate::spill::Spill;
 
@@ -16,21 +17,29 @@ const MAX_LINE_SEARCH: usize = 1000;
 pub(crate) struct Recent {
     bytes: Vec<u8>,
     kept: usize,
+    secrets: Secrets,
 }
 
 impl Recent {
-    pub fn keeping(kept: usize) -> Self {
-        Self { bytes: Vec::new(), kept }
+    pub fn keeping(kept: usize, secrets: Secrets) -> Self {
+        Self { bytes: Vec::new(), kept, secrets }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
+        // What comes before the end tells whether the end starts inside a secret.
+        let kept = self.kept + CONTEXT_BYTES;
         // Twice the size, so that a trickle does not move the whole buffer each time.
-        if self.bytes.len() + bytes.len() > 2 * self.kept {
-            self.bytes.drain(..(self.bytes.len() + bytes.len() - self.kept).min(self.bytes.len()));
-            self.bytes.extend_from_slice(&bytes[bytes.len().saturating_sub(self.kept)..]);
+        if self.bytes.len() + bytes.len() > 2 * kept {
+            self.bytes.drain(..(self.bytes.len() + bytes.len() - kept).min(self.bytes.len()));
+            self.bytes.extend_from_slice(&bytes[bytes.len().saturating_sub(kept)..]);
         } else {
             self.bytes.extend_from_slice(bytes);
         }
+    }
+
+    /// The last `count` bytes, as they are shown.
+    fn shown(&self, count: usize) -> String {
+        masked(&self.secrets, &self.bytes, self.bytes.len() - count..self.bytes.len())
     }
 
     /// The last `wanted` bytes, or the whole lines among the last `max_bytes` if that is less.
@@ -44,7 +53,7 @@ impl Recent {
 
     pub fn text(&self, max_bytes: usize) -> String {
         let wanted = if self.bytes.len() < max_bytes { self.bytes.len() as u64 } else { u64::MAX };
-        readable(self.end(wanted, max_bytes))
+        self.shown(self.end(wanted, max_bytes).len())
     }
 
     /// The stream as it was written. Nothing if it is too long to have been kept.
@@ -69,8 +78,8 @@ pub struct Excerpt {
 }
 
 impl Log {
-    pub fn new() -> Self {
-        Self { recent: Recent::keeping(RECENT_BYTES), len: 0, spill: None }
+    pub fn new(secrets: Secrets) -> Self {
+        Self { recent: Recent::keeping(RECENT_BYTES, secrets), len: 0, spill: None }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -94,12 +103,18 @@ impl Log {
         let Some(spill) = self.spill.as_ref().filter(|_| wanted > MODEL_BYTES as u64) else {
             return self.latest(from, MODEL_BYTES);
         };
-        let start = spill.read(from, MODEL_BYTES / 3);
-        let (start, end) = (to_line(&start), self.recent.end(wanted, MODEL_BYTES - MODEL_BYTES / 3));
+        let before = from.min(CONTEXT_BYTES as u64);
+        let around = spill.read(from - before, before as usize + MODEL_BYTES / 3 + CONTEXT_BYTES);
+        let before = around.len().min(before as usize);
+        let start = to_line(&around[before..around.len().min(before + MODEL_BYTES / 3)]);
+        let end = self.recent.end(wanted, MODEL_BYTES - MODEL_BYTES / 3);
         let omitted = wanted - (start.len() + end.len()) as u64;
         let saved =
             if spill.len == self.len { "All output is".into() } else { format!("The first {} bytes are", spill.len) };
-        let (start, end, path) = (readable(from_character(start)), readable(end), spill.path.display());
+        let start_ends = before + start.len();
+        let start = masked(&self.recent.secrets, &around, start_ends - from_character(start).len()..start_ends);
+        let end = self.recent.shown(end.len());
+        let path = spill.path.display();
         let text = format!("{}\n[{omitted} bytes omitted. {saved} in {path}]\n{end}", start.trim_end_matches('\n'));
         Excerpt { text, end: self.len }
     }
@@ -109,11 +124,22 @@ impl Log {
         let wanted = self.len.saturating_sub(from);
         let end = self.recent.end(wanted, max_bytes);
         let text = match wanted > max_bytes as u64 {
-            true => format!("[{} bytes omitted]\n{}", wanted - end.len() as u64, readable(end)),
-            false => readable(end),
+            true => format!("[{} bytes omitted]\n{}", wanted - end.len() as u64, self.recent.shown(end.len())),
+            false => self.recent.shown(end.len()),
         };
         Excerpt { text, end: self.len }
     }
+}
+
+/// `part` of `bytes` as masked text. What lies around it is searched too, since a cut may go through a secret.
+fn masked(secrets: &Secrets, bytes: &[u8], part: std::ops::Range<usize>) -> String {
+    let shown = readable(&bytes[part.clone()]);
+    if shown.is_empty() || !secrets.is_on() {
+        return shown;
+    }
+    let before = readable(&bytes[part.start.saturating_sub(CONTEXT_BYTES)..part.start]);
+    let after = readable(&bytes[part.end..bytes.len().min(part.end + CONTEXT_BYTES)]);
+    secrets.mask_output(&format!("{before}{shown}{after}"), before.len()..before.len() + shown.len())
 }
 
 /// What a terminal would have been left showing, without its colours.
@@ -178,7 +204,7 @@ mod tests {
         fn an_excerpt_accounts_for_every_byte_and_splits_no_character(
             unit in "[a中😀]{1,7}", count in 0..20_000usize, chunk in 1..200_000usize,
         ) {
-            let (whole, mut log) = (unit.repeat(count), Log::new());
+            let (whole, mut log) = (unit.repeat(count), Log::new(Secrets::default()));
             whole.as_bytes().chunks(chunk).for_each(|bytes| log.push(bytes));
             let excerpt = log.excerpt(0).text;
             let saved = log.spill.map(|spill| {

@@ -7,6 +7,7 @@ use mcode_agent::{Extension, Failure, Prompt, Stop, Turn, async_trait};
 use mcode_host::text::head;
 use mcode_model::Content;
 use mcode_sandbox::Shell;
+use mcode_secrets::Secrets;
 use mcode_session::Session;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -46,7 +47,11 @@ impl UserShell {
         }
         let child = unattended_in(Shell::program(line), &session.cwd).spawn().await;
         let child = child.map_err(|error| Failure::invalid(format!("the command did not start: {error}")))?;
-        let (job, mut shown) = (Job::watch(child, 0, None, stop, None), 0);
+        // What only the user sees is not masked.
+        let secrets = if share { session.secrets() } else { Secrets::default() };
+        secrets.learn_for_command(line, &session.cwd);
+        let job = Job::watch(child, 0, None, stop, None, secrets);
+        let mut shown = 0;
         let ending = tokio::select! {
             ending = job.shell_ended() => ending,
             never = job.stream(&mut shown, &mut show) => never,

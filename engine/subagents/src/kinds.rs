@@ -51,7 +51,7 @@ impl Kind {
         let catalog = catalog(session);
         let skills = self.agent.skills.iter().filter_map(|name| catalog.skills.get(name)?.instructions("").ok());
         let parts = [prompts::SUBAGENT.to_owned(), self.agent.prompt.clone()].into_iter().chain(skills);
-        parts.map(|part| part.trim().to_owned()).collect::<Vec<_>>().join("\n\n")
+        parts.map(|part| session.secrets().mask(part.trim()).into_owned()).collect::<Vec<_>>().join("\n\n")
     }
 }
 

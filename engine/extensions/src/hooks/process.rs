@@ -63,7 +63,11 @@ pub(super) async fn run(hook: &Hook, owner: &Owner, session: &Session, input: &s
         tokio::spawn(async move { closing.run_until_cancelled(child.wait_for_all()).await });
     }
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned();
-    Ok(Exit { status, stdout: text(&stdout), stderr: text(&stderr), is_cut: stdout.len() == MAX_OUTPUT_BYTES })
+    let exit = Exit { status, stdout: text(&stdout), stderr: text(&stderr), is_cut: stdout.len() == MAX_OUTPUT_BYTES };
+    // What a hook says may be cut before it is masked. It cannot be masked yet, since it may hold a call's arguments.
+    session.secrets().learn_text(&exit.stdout);
+    session.secrets().learn_text(&exit.stderr);
+    Ok(exit)
 }
 
 /// Reads to the end, so that the hook never blocks, and keeps only the start.

@@ -130,7 +130,8 @@ impl Runner {
     /// Adds a message to the transcript. `content` is called only if there are hooks to read it.
     pub fn transcribe(&self, role: &str, content: impl FnOnce() -> Value) {
         if catalog(&self.session).hooks.iter().any(|file| !file.hooks.is_empty()) {
-            let line = json!({"type": role, "message": {"role": role, "content": content()}});
+            let mut line = json!({"type": role, "message": {"role": role, "content": content()}});
+            self.session.secrets().mask_json(&mut line);
             if let Some(Err(error)) = self.with_transcript(|file| file.write_all(format!("{line}\n").as_bytes())) {
                 tracing::warn!(%error, "the hooks' transcript was not written");
             }

@@ -10,6 +10,7 @@ use mcode_agent::{async_trait, parse_arguments, tool_spec};
 use mcode_host::path::name_from;
 use mcode_host::text::one_line;
 use mcode_model::ToolSpec;
+use mcode_secrets::Secrets;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -76,6 +77,7 @@ impl Tool for Grep {
             span: Span::new(&call.request, arguments.offset, arguments.limit, DEFAULT_LIMIT)?,
             max_bytes: self.0.output_budget(),
             workspace: self.0.root().to_owned(),
+            secrets: self.0.session.secrets(),
         };
         let title = format!("Search {} in {}", one_line(&arguments.pattern, 80), target.name);
         Ok(Action::new(Intent::new(ToolKind::Search, title, [Access::Read(target.path.clone())]), async move |_| {
@@ -105,6 +107,7 @@ struct Search {
     span: Span,
     max_bytes: usize,
     workspace: PathBuf,
+    secrets: Secrets,
 }
 
 impl Search {
@@ -134,6 +137,7 @@ impl Search {
                 Mode::FilesWithMatches => _ = values.push(path.len(), path.into()),
                 Mode::Count => _ = values.push(path.len(), json!({"path": path, "count": count})),
                 Mode::Content => {
+                    self.secrets.learn_file(file);
                     let scanned = scanner.scan(file, cancel, |line| {
                         let text = String::from_utf8_lossy(line.bytes);
                         let mut item = json!({"path": path, "line": line.number, "text": text});
@@ -167,7 +171,9 @@ impl Search {
         for (path, _) in &found.least {
             // Context is held back until it is known to belong to a match on this page.
             let (mut pending, mut last_match) = (Vec::new(), None);
+            self.secrets.learn_file(path);
             let scanned = scanner.scan(path, cancel, |line| {
+                self.secrets.learn_file_of(line.bytes, path);
                 full = line.is_match && (passed >= self.span.end() || page.len() >= self.max_bytes);
                 passed += usize::from(line.is_match && !full);
                 let near = |number: u64| line.number - number <= self.context as u64;
@@ -206,7 +212,8 @@ impl Search {
         }
         let at = self.matcher.find(line.bytes).ok().flatten().map_or(0, |found| found.start());
         let from = at.saturating_sub(MAX_LINE_BYTES / 3);
-        let part = String::from_utf8_lossy(&line.bytes[from..line.bytes.len().min(from + MAX_LINE_BYTES)]);
+        let part = self.secrets.mask_part(line.bytes, from..line.bytes.len().min(from + MAX_LINE_BYTES));
+        let part = String::from_utf8_lossy(&part);
         let (part, column) = (part.trim_matches(char::REPLACEMENT_CHARACTER), line.start + from as u64 + 1);
         format!("{number}{mark}{part} [Part of a long line. Read it with offset={number} column={column}.]\n")
     }

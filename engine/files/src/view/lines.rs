@@ -4,12 +4,15 @@ use std::fmt::Write;
 use std::io::{self, BufRead, BufReader, Read};
 
 use mcode_host::text::head;
+use mcode_secrets::{MaskedReader, Secrets};
 
 use super::Window;
 
 const DEFAULT_LINES: u64 = 2000;
 /// Unless it is the only line asked for.
 const MAX_LINE_BYTES: usize = 2000;
+/// Masking starts this far above the page, which may open in the middle of a private key.
+const MASKED_LINES_ABOVE: u64 = 120;
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -25,13 +28,15 @@ impl Style {
 }
 
 /// `text` is UTF-8.
-pub fn page(text: impl Read, window: &Window, style: Style) -> io::Result<String> {
+pub fn page(text: impl Read, window: &Window, style: Style, secrets: Secrets) -> io::Result<String> {
     let mut text = BufReader::with_capacity(64 << 10, text);
     let first = window.offset.unwrap_or(1).max(1);
     let limit = window.limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_LINES);
     let mut column = window.column.unwrap_or(1).max(1);
     let mut width = if limit == 1 || column > 1 { window.max_bytes } else { MAX_LINE_BYTES };
-    let mut last = skip_lines(&mut text, first - 1)?;
+    let mut last = skip_lines(&mut text, (first - 1).saturating_sub(MASKED_LINES_ABOVE))?;
+    let mut text = MaskedReader::new(text, secrets);
+    last += skip_lines(&mut text, first - 1 - last)?;
     if text.fill_buf()?.is_empty() {
         return Ok(match last {
             0 => "[The file is empty.]".into(),
@@ -53,6 +58,7 @@ pub fn page(text: impl Read, window: &Window, style: Style) -> io::Result<String
         page.push('\n');
         (column, width) = (1, MAX_LINE_BYTES);
     }
+    text.stop_masking();
     if text.fill_buf()?.is_empty() {
         page.pop();
     } else {
@@ -118,7 +124,7 @@ mod tests {
 
     fn shown(text: &str, offset: u64, limit: u64) -> String {
         let window = Window { offset: Some(offset), limit: Some(limit), max_bytes: 10_000, ..Window::default() };
-        page(text.as_bytes(), &window, Style::FILE).unwrap()
+        page(text.as_bytes(), &window, Style::FILE, Secrets::default()).unwrap()
     }
 
     #[test]
@@ -138,7 +144,7 @@ mod tests {
             let (text, mut column, mut joined) = (format!("first\n{line}\r\n"), Some(1), String::new());
             while column.is_some() {
                 let window = Window { offset: Some(2), limit: Some(1), column, max_bytes, pages: None };
-                let page = page(text.as_bytes(), &window, Style::PLAIN).unwrap();
+                let page = page(text.as_bytes(), &window, Style::PLAIN, Secrets::default()).unwrap();
                 let (part, rest) = page.split_once(" [Line cut. Read on with offset=2 column=").unwrap_or((&page, ""));
                 prop_assert!(part.len() <= max_bytes);
                 joined.push_str(part);

@@ -13,6 +13,7 @@ use mcode_host::charset::{Charset, SAMPLE_BYTES};
 use mcode_host::path::resolve;
 use mcode_host::platform::open_regular;
 use mcode_model::Content;
+use mcode_secrets::Secrets;
 use mcode_session::blocking;
 
 use crate::media::{self, MAX_IMAGE_BYTES};
@@ -60,7 +61,7 @@ pub async fn show(
             let path = target.path.clone();
             blocking(move || list(&path, &*gate, &window)).await.map_err(explain)?
         }
-        Kind::Pdf(file) => show_pdf(file, &window).await.map_err(explain)?,
+        Kind::Pdf(file) => show_pdf(file, &window, workspace.session.secrets()).await.map_err(explain)?,
         Kind::Other if window.pages.as_ref().is_some_and(|pages| !pages.trim().is_empty()) => {
             return Err(format!("`pages` is for a PDF, and {} is none. Use `offset` and `limit`.", target.name));
         }
@@ -79,6 +80,7 @@ pub async fn exact_text(workspace: &Workspace, target: &Target, window: &Window)
     let Snapshot { bytes, version } = Snapshot::take(workspace, &target.path).await.map_err(explain)?;
     let (bytes, hash) = bytes.zip(version.hash).ok_or_else(|| explain(ErrorKind::NotFound.into()))?;
     let charset = Charset::of(&bytes).ok_or_else(|| explain(io::Error::other(BINARY)))?;
+    workspace.session.secrets().learn_file(&target.path);
     workspace.mark_seen(&resolve(&target.path), hash, Reader::Program);
     let skipped = window.offset.unwrap_or(1).saturating_sub(1) as usize;
     let count = window.limit.filter(|&limit| limit > 0).map_or(usize::MAX, |limit| limit as usize);
@@ -121,24 +123,31 @@ fn list(folder: &Path, gate: &dyn Gate, window: &Window) -> io::Result<String> {
         MAX_LISTED_NAMES => "[A folder with too many entries to list. These are some; find others with glob.]",
         _ => "[A folder.]",
     };
-    Ok(format!("{note}\n{}", lines::page(names.join("\n").as_bytes(), window, lines::Style::PLAIN)?))
+    Ok(format!(
+        "{note}\n{}",
+        lines::page(names.join("\n").as_bytes(), window, lines::Style::PLAIN, Secrets::default())?
+    ))
 }
 
-pub async fn show_pdf(file: File, window: &Window) -> io::Result<String> {
+pub async fn show_pdf(file: File, window: &Window, secrets: Secrets) -> io::Result<String> {
     let text = pdf::extract(file, window.pages.as_deref()).await?;
-    lines::page(text.as_bytes(), window, lines::Style::PLAIN)
+    lines::page(text.as_bytes(), window, lines::Style::PLAIN, secrets)
 }
 
 async fn show_text(workspace: &Workspace, path: &Path, window: Window) -> io::Result<String> {
+    let secrets = workspace.session.secrets();
+    secrets.learn_file(path);
     let Snapshot { bytes, version } = match Snapshot::take(workspace, path).await {
         Err(error) if error.kind() == ErrorKind::FileTooLarge => {
             let file = open_regular(path)?;
-            return cancellable(move |cancel| decode_page(file, &window, lines::Style::HUGE_FILE, cancel)).await;
+            return cancellable(move |cancel| decode_page(file, &window, lines::Style::HUGE_FILE, secrets, cancel))
+                .await;
         }
         other => other?,
     };
     let (bytes, hash) = bytes.zip(version.hash).ok_or(ErrorKind::NotFound)?;
-    let page = cancellable(move |cancel| decode_page(Cursor::new(bytes), &window, lines::Style::FILE, cancel)).await?;
+    let page = cancellable(move |cancel| decode_page(Cursor::new(bytes), &window, lines::Style::FILE, secrets, cancel))
+        .await?;
     workspace.mark_seen(&resolve(path), hash, Reader::Model);
     Ok(match version.holder {
         Holder::Disk | Holder::Editor => page,
@@ -151,12 +160,13 @@ fn decode_page(
     mut source: impl Read,
     window: &Window,
     style: lines::Style,
+    secrets: Secrets,
     cancel: &CancellationToken,
 ) -> io::Result<String> {
     let mut head = Vec::new();
     source.by_ref().take(SAMPLE_BYTES as u64).read_to_end(&mut head)?;
     let charset = Charset::of(&head).ok_or_else(|| io::Error::other(BINARY))?;
-    let page = lines::page(charset.reader(Interruptible(head.chain(source), cancel)), window, style)?;
+    let page = lines::page(charset.reader(Interruptible(head.chain(source), cancel)), window, style, secrets)?;
     Ok(match charset.encoding == Charset::UTF_8.encoding {
         true => page,
         false => format!("[Encoded as {}, which edits keep.]\n{page}", charset.encoding.name()),

@@ -98,6 +98,7 @@ async fn copy(engine: &Engine, store: &Store, original: &Original, file: File) -
     let (session, limits) = (original.id.as_str(), engine.config()?.request_media.image);
     store.set_state(session, UNFINISHED, "true").map_err(storage_failure)?;
     store.create(&NewSession { id: session, cwd: &original.cwd, ..NewSession::default() }).map_err(storage_failure)?;
+    let secrets = engine.secrets(original.cwd.as_ref());
     let (mut parent, mut damaged, mut calls) = (None, 0, Vec::new());
     for line in BufReader::new(file).split(b'\n') {
         let line =
@@ -113,7 +114,8 @@ async fn copy(engine: &Engine, store: &Store, original: &Original, file: File) -
                 }))
             }
         };
-        let Some(entry) = entry else { continue };
+        let Some(mut entry) = entry else { continue };
+        mcode_session::mask_entry(&mut entry, &secrets, &|_| false);
         let body = serde_json::to_string(&entry).map_err(|cause| Failure::new(FailureKind::Internal, cause))?;
         let new = NewEntry { session, parent, kind: entry.kind(), body, state: &[] };
         parent = Some(store.append(new).map_err(storage_failure)?);

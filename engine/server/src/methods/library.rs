@@ -39,7 +39,11 @@ async fn search(link: Arc<Link>, request: SearchSessions) -> Result<FoundSession
 async fn export(link: Arc<Link>, request: Export) -> Result<ExportedPage, Error> {
     let (id, detail) = (SessionId(request.session_id.0), if request.brief { Detail::Brief } else { Detail::Full });
     let page = blocking(move || {
-        mcode_library::export(link.engine().store()?, &link.engine().stored(&id)?, request.from, detail)
+        let session = link.engine().stored(&id)?;
+        let mut page = mcode_library::export(link.engine().store()?, &session, request.from, detail)?;
+        // An export is for others to read, so what the user typed and what an older version stored are masked too.
+        link.engine().secrets(session.cwd.as_ref()).mask_in_place(&mut page.markdown);
+        Ok(page)
     });
     let Page { markdown, next } = page.await.map_err(wire_error)?;
     Ok(ExportedPage { markdown, next })

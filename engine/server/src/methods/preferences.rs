@@ -13,7 +13,7 @@ struct Key {
     values: Vec<(&'static str, Value)>,
 }
 
-fn keys(config: &Config) -> [Key; 13] {
+fn keys(config: &Config) -> [Key; 14] {
     let key = |path, name, current, values| Key { path, name, current, values };
     let words = |words: &[&'static str]| words.iter().map(|word| (*word, json!(word))).collect::<Vec<_>>();
     let switch = || vec![("on", json!(true)), ("off", json!(false))];
@@ -35,6 +35,7 @@ fn keys(config: &Config) -> [Key; 13] {
         key("advisor.mode", "Advice comes by", json!(config.advisor.mode), words(&["tool", "proactive"])),
         key("subagent.maxConcurrentPerSession", "Subagents at once", json!(at_once), counts),
         key("review.mode", "Reviews run", json!(config.review.mode), words(&["inline", "subagent"])),
+        key("secretMasking.enabled", "Mask secrets", json!(config.secret_masking.enabled), switch()),
     ]
 }
 

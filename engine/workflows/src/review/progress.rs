@@ -46,11 +46,13 @@ impl Review {
             root.display()
         );
         let asked = scope.clone();
+        let secrets = session.secrets();
         let (hidden, files, parts) = blocking(move || -> Result<_, Failure> {
             let is_hidden =
                 |file: &FileDiff| file.renamed_from.iter().chain([&file.path]).any(|it| gate.hides(&root.join(it)));
             let patch = asked.diff(&root).map_err(Failure::invalid)?;
-            let (hidden, files): (Vec<_>, Vec<_>) = diff::parse(&patch).into_iter().partition(is_hidden);
+            diff::parse(&patch).iter().for_each(|file| secrets.learn_file(&root.join(&file.path)));
+            let (hidden, files): (Vec<_>, Vec<_>) = diff::parse(&secrets.mask(&patch)).into_iter().partition(is_hidden);
             // A byte for each token of the window fills about a third of it, and leaves the rest for reading around.
             let parts = diff::split(&files, window.min(MAX_PART_BYTES) as usize);
             Ok((hidden.into_iter().map(|file| file.path).collect(), files, parts))

@@ -24,6 +24,7 @@ mod providers;
 mod reference;
 mod repetition;
 mod sandbox;
+mod secrets;
 mod sessions;
 mod shell;
 mod subagents;

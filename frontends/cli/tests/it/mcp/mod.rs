@@ -26,7 +26,7 @@ done
 "#;
 
 /// The entry of a server that lists `tools` and answers every call with its own `name`. Its files are in `../NAME`.
-fn canned(scenario: &Scenario, name: &str, tools: Value) -> Value {
+pub(crate) fn canned(scenario: &Scenario, name: &str, tools: Value) -> Value {
     let folder = scenario.root().join(name);
     let hello = json!({
         "protocolVersion": "2025-06-18",
@@ -45,7 +45,7 @@ fn tool(name: &str) -> Value {
     json!({ "name": name, "description": format!("Does {name}"), "inputSchema": { "type": "object", "properties": {} } })
 }
 
-fn configure(scenario: &Scenario, servers: Value) {
+pub(crate) fn configure(scenario: &Scenario, servers: Value) {
     scenario.write(scenario.data_dir().join("mcp.json"), json!({ "mcpServers": servers }).to_string());
 }
 

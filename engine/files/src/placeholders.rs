@@ -1,0 +1,62 @@
+//! Changes a file as the model saw it, with placeholders, and then puts its secrets back.
+
+use std::sync::Arc;
+
+use mcode_agent::Request;
+use mcode_secrets::{Secrets, placeholder};
+
+use crate::text::{Document, rewrite};
+
+#[derive(Clone)]
+pub struct Placeholders {
+    pub secrets: Secrets,
+    /// The call that makes the change.
+    pub request: Arc<Request>,
+}
+
+impl Placeholders {
+    /// `change` is given the masked text, so it can neither match inside a secret nor quote one in its error.
+    pub fn change(
+        &self,
+        document: Document,
+        change: impl FnOnce(Document) -> Result<Document, String>,
+    ) -> Result<Document, String> {
+        let Some(masked) = self.masked(document.text()) else {
+            let original = document.text().to_owned();
+            let changed = change(document)?;
+            let restored = self.restore(changed.text(), &original)?;
+            return if restored == changed.text() { Ok(changed) } else { rewrite(&changed, &restored) };
+        };
+        let changed = change(Document::from_text(masked.clone()))?;
+        let restored = self.restore(changed.text(), document.text())?;
+        if placeholder::has_remains(&masked, &restored, document.text()) {
+            return Err("the change reaches into a [masked:…] placeholder, which would destroy its secret. \
+                        Quote more of the text around what you mean."
+                .to_owned());
+        }
+        rewrite(&document, &restored)
+    }
+
+    /// `text` with the secrets of `original` in place of their placeholders. Any other placeholder is refused.
+    pub fn restore(&self, text: &str, original: &str) -> Result<String, String> {
+        self.secrets.restore(text, original).map_err(|placeholder| {
+            format!(
+                "{placeholder} stands for a secret that is not in this file, so it cannot be written here. Refer to \
+                 the secret by its variable, or copy it with a command, as in `grep '^NAME=' .env >> FILE`. \
+                 If the file has changed, read it again."
+            )
+        })
+    }
+
+    /// Returns `None` if the caller sees `text` as it is.
+    fn masked(&self, text: &str) -> Option<String> {
+        if self.request.is_programs {
+            return None;
+        }
+        // The model knows a secret that it spells out, as one that the user typed.
+        let arguments = std::cell::LazyCell::new(|| self.request.arguments.to_string());
+        let mut masked = text.to_owned();
+        self.secrets.mask_unless(&mut masked, |secret| arguments.contains(secret));
+        (masked != text).then_some(masked)
+    }
+}

@@ -1,0 +1,89 @@
+//! What a value looks like: random, chosen by a person, or standing in for a real one.
+
+use super::{contains, is_among};
+
+/// Defaults and ordinary words. Hiding one would protect nothing, and would hide the word.
+const COMMON: &str = "123456 12345678 123456789 1234567890 admin anonymous bearer default development disabled enabled \
+                      example false guest hidden localhost mongo mysql nil none null optional pass passphrase passwd \
+                      password postgres postgresql production pwd rabbitmq redis required root secret string test \
+                      testing token true undefined user username x-oauth-basic yes";
+const STAND_IN_PARTS: [&str; 11] =
+    ["xxxx", "****", "...", "…", "changeme", "change_me", "change-me", "placeholder", "redacted", "replace", "your"];
+const SAMPLE_PARTS: [&str; 10] =
+    ["test", "example", "dummy", "fake", "sample", "mock", "invalid", "wrong", "foo", "pass"];
+
+/// Whether `value` reads as the output of a random generator, and not as words or an identifier.
+pub fn is_random(value: &[u8], min_bytes: usize) -> bool {
+    if value.len() < min_bytes || !value.iter().all(u8::is_ascii_graphic) {
+        return false;
+    }
+    let is_switch = |pair: &&[u8]| {
+        let is_hump = pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase();
+        let is_alphanumeric = pair.iter().all(u8::is_ascii_alphanumeric);
+        is_hump || (is_alphanumeric && pair[0].is_ascii_digit() != pair[1].is_ascii_digit())
+    };
+    let switches = value.windows(2).filter(is_switch).count();
+    let separators = value.iter().filter(|byte| b"_-./:".contains(byte)).count();
+    let distinct = value.iter().fold(0_u128, |seen, &byte| seen | (1 << byte)).count_ones() as usize;
+    switches >= (value.len() / 10).max(2)
+        && separators <= value.len() / 5
+        && distinct >= (value.len() / 2).min(8)
+        && percent_in_words(value) < 60
+}
+
+/// How much of `value` is in runs of letters that could be pronounced.
+pub fn percent_in_words(value: &[u8]) -> usize {
+    // Random letters of one case often fall into long runs, so those have to read better to count.
+    let has_both_cases = value.iter().any(u8::is_ascii_lowercase) && value.iter().any(u8::is_ascii_uppercase);
+    let letters_per_vowel = if has_both_cases || value.contains(&b'_') { 6 } else { 4 };
+    let is_same_case = |a: &u8, b: &u8| {
+        (a.is_ascii_lowercase() && b.is_ascii_lowercase()) || (a.is_ascii_uppercase() && b.is_ascii_uppercase())
+    };
+    let mut in_words = 0;
+    let mut follows_capital = false;
+    for run in value.chunk_by(is_same_case) {
+        let length = run.len() + usize::from(follows_capital && run[0].is_ascii_lowercase());
+        let vowels = run.iter().filter(|byte| b"aeiouy".contains(&byte.to_ascii_lowercase())).count();
+        if length >= 4 && vowels * letters_per_vowel >= length && !run.iter().all(u8::is_ascii_hexdigit) {
+            in_words += length;
+        }
+        follows_capital = run[0].is_ascii_uppercase();
+    }
+    in_words * 100 / value.len().max(1)
+}
+
+/// Whether `value` mixes letters with digits or symbols, as passwords are made to.
+pub fn is_mixed(value: &[u8]) -> bool {
+    let is_digit_or_symbol = |byte: &u8| byte.is_ascii_digit() || b"!@#$%^&*+?~".contains(byte);
+    value.iter().any(u8::is_ascii_alphabetic) && value.iter().any(is_digit_or_symbol)
+}
+
+/// Whether `value` only marks the place of a secret, or says where one is.
+pub fn is_stand_in(value: &[u8]) -> bool {
+    if is_template(value) || is_among(value, COMMON) || value.iter().all(|&byte| byte == value[0]) {
+        return true;
+    }
+    let is_path = [&b"/"[..], b"./", b"../", b"~/"].iter().any(|start| value.starts_with(start));
+    let is_location = is_path || contains(value, "://") || value.get(1..3) == Some(b":\\");
+    let has_filler = STAND_IN_PARTS.iter().any(|part| contains(value, part));
+    (is_location || has_filler) && !is_random(value, 20)
+}
+
+/// Whether `value` is made up for a test or a manual, by its own words.
+pub fn is_sample(value: &[u8]) -> bool {
+    let is_counting = ["123456", "abcdef", "abc123", "deadbeef"].iter().any(|part| contains(value, part));
+    is_counting || (SAMPLE_PARTS.iter().any(|part| contains(value, part)) && !is_random(value, 20))
+}
+
+/// `${NAME}`, `$NAME`, `{{ name }}`, `<token>`, `%s` and the like, and mcode's own placeholder.
+fn is_template(value: &[u8]) -> bool {
+    let is_variable = |name: &[u8]| {
+        let is_capitals = name.iter().all(|&byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+        is_capitals || name.iter().all(|&byte| byte.is_ascii_alphabetic() || b"_:.{}".contains(&byte))
+    };
+    match value {
+        [] | [b'<', .., b'>'] | [b'[', .., b']'] | [b'{', .., b'}'] | [b'%', .., b'%'] | [b'%', b'(', ..] => true,
+        [b'$' | b'%', name @ ..] if is_variable(name) => true,
+        _ => ["${", "$(", "{{", "#{", "<%", "%s"].iter().any(|mark| contains(value, mark)) && !is_random(value, 20),
+    }
+}
