@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 
 use crate::detect::Detector;
+use crate::detect::names::may_be_secret;
 use crate::known::Known;
 use crate::last_clean::LastClean;
 use crate::placeholder::{self, Key};
@@ -105,7 +106,9 @@ impl Secrets {
         let Some(shared) = &self.0 else { return };
         let Places { home, workspace, .. } = &shared.places;
         let words = line.split(|c: char| c.is_whitespace() || "\"'`;|&<>()=:,".contains(c));
-        for word in words.filter(|word| sources::is_credential_file(Path::new(word))).take(MAX_COMMAND_FILES) {
+        // This runs around every command, and most words are plainly no such file.
+        let paths = words.filter(|word| word.contains(['.', '/', '_']) || may_be_secret(word.as_bytes()));
+        for word in paths.filter(|word| sources::is_credential_file(Path::new(word))).take(MAX_COMMAND_FILES) {
             let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| word.strip_prefix(start));
             shared.learn_credentials(&in_home.map_or_else(|| folder.join(word), |rest| home.join(rest)));
         }
@@ -161,7 +164,7 @@ impl Secrets {
             Value::Object(fields) => {
                 for (name, field) in fields {
                     match field {
-                        Value::String(text) if crate::detect::names::may_be_secret(name.as_bytes()) => {
+                        Value::String(text) if may_be_secret(name.as_bytes()) => {
                             let named = format!("{name}: \"{text}\"");
                             let part = named.len() - 1 - text.len()..named.len() - 1;
                             *text = self.render_text(&named, part, &self.find(named.as_bytes()));

@@ -102,7 +102,7 @@ fn is_secret(detector: Detector, kind: Kind, value: &[u8], form: Form) -> bool {
     let looks_secret = match kind {
         Kind::Password if is_mixed(value) => value.len() >= 8 && value.iter().all(u8::is_ascii_graphic),
         Kind::Password => is_random(value, 12) && percent_in_words(value) < 40,
-        Kind::Token => is_random(value, MIN_RANDOM_BYTES),
+        Kind::Token | Kind::Auth => is_random(value, MIN_RANDOM_BYTES),
         Kind::Doubtful | Kind::Setting | Kind::Other => false,
     };
     let is_literal = match form {
@@ -120,7 +120,10 @@ pub fn is_secret_setting(kind: Kind, value: &[u8]) -> bool {
     let looks_secret = match kind {
         Kind::Password => value.len() >= MIN_VALUE_BYTES,
         Kind::Token => value.len() >= if is_number { 12 } else { 6 },
-        Kind::Doubtful => is_random(value, 12) || (value.len() >= 20 && is_mixed(value)),
+        Kind::Auth => value.len() >= 12 && (is_mixed(value) || has_both_cases),
+        Kind::Doubtful => {
+            is_random(value, 12) || (value.len() >= 20 && is_mixed(value) && percent_in_words(value) < 60)
+        }
         Kind::Other => has_both_cases && is_random(value, 32) && !value.contains(&b':'),
         Kind::Setting => false,
     };
@@ -145,7 +148,7 @@ fn is_code(value: &[u8]) -> bool {
 /// Whether `value` is the name of the variable or the type that holds a secret of this `kind`.
 fn is_identifier(kind: Kind, value: &[u8]) -> bool {
     let has_underscore_only = value.contains(&b'_') && value.iter().all(|&byte| is_name_byte(byte));
-    let names_a_key = kind == Kind::Token && (contains(value, "key") || contains(value, "token"));
+    let names_a_key = kind != Kind::Password && (contains(value, "key") || contains(value, "token"));
     (has_underscore_only || names_a_key) && percent_in_words(value) >= 30
 }
 

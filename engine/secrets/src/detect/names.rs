@@ -7,6 +7,8 @@ pub enum Kind {
     /// A person may have chosen it, so it can be short and made of words.
     Password,
     Token,
+    /// `auth` holds either a token or the name of a method, such as `oauth2`.
+    Auth,
     /// The name is also used for other things, so only a random value counts.
     Doubtful,
     /// The name says that it is no secret, as in `TOKEN_URL` or `PUBLIC_KEY`.
@@ -16,15 +18,16 @@ pub enum Kind {
 
 const PASSWORDS: &str = "pass pwd pw";
 const PASSWORD_ENDINGS: [&str; 3] = ["password", "passwd", "passphrase"];
-const TOKENS: &str = "auth authorization bearer credential credentials creds jwt pat sessionid jsessionid phpsessid";
+const TOKENS: &str = "authorization bearer credential credentials creds jwt pat sessionid jsessionid phpsessid";
 const TOKEN_ENDINGS: [&str; 6] = ["token", "secret", "apikey", "accesskey", "secretkey", "privatekey"];
 const DOUBTFUL: &str = "key keys salt pepper cookie sig secrets tokens mnemonic webhook";
 /// These make a `key` a secret one.
 const KEY_QUALIFIERS: &str = "api access account admin app application auth client consumer deploy encryption hmac \
                               jwt license master private role secret service signing subscription";
-/// These make a `key` or a `token` an ordinary value.
-const PUBLIC_QUALIFIERS: &str = "cache cancel continuation csrf foreign gpg host idempotency next page pagination \
-                                 partition primary pub public publishable site sort sync xsrf";
+/// These make a `key` an ordinary value.
+const PUBLIC_KEYS: &str = "cache foreign gpg host idempotency partition primary pub public publishable site sort";
+/// These make a `token` an ordinary value.
+const PUBLIC_TOKENS: &str = "cancel continuation csrf idempotency next page pagination xsrf";
 /// Last words that say which secret it is, or in what form.
 const VARIANTS: &str = "b64 base base64 ci data dev hex live local new old plain prod production raw ro rw staging \
                         string test text value";
@@ -64,7 +67,9 @@ pub fn classify(name: &[u8]) -> Kind {
     }
     let Some((&last, earlier)) = words.split_last() else { return Kind::Other };
     let before = earlier.last().copied().unwrap_or_default();
-    if is_among(last, SETTINGS) || is_among(before, PUBLIC_QUALIFIERS) {
+    let is_public_key = last.eq_ignore_ascii_case(b"key") && is_among(before, PUBLIC_KEYS);
+    let is_public_token = last.eq_ignore_ascii_case(b"token") && is_among(before, PUBLIC_TOKENS);
+    if is_among(last, SETTINGS) || is_public_key || is_public_token {
         return Kind::Setting;
     }
     match kind_of_word(last) {
@@ -85,6 +90,8 @@ fn kind_of_word(word: &[u8]) -> Kind {
         Kind::Password
     } else if is_among(word, TOKENS) || TOKEN_ENDINGS.iter().any(is_ending) {
         Kind::Token
+    } else if word.eq_ignore_ascii_case(b"auth") {
+        Kind::Auth
     } else if is_among(word, DOUBTFUL) {
         Kind::Doubtful
     } else {
@@ -105,8 +112,12 @@ mod tests {
     #[test]
     fn a_name_is_judged_by_its_last_words() {
         for (kind, names) in [
-            (Kind::Password, "PGPASSWORD db.pass MYSQL_PWD adminPassword2 DB_PASSWORD_PROD"),
-            (Kind::Token, "_authToken SECRET_KEY_BASE aws_secret_access_key x-api-key GH_PAT client-key-data"),
+            (Kind::Password, "PGPASSWORD db.pass MYSQL_PWD adminPassword2 DB_PASSWORD_PROD GPG_PASSPHRASE"),
+            (Kind::Auth, "_auth NEXT_PUBLIC_AUTH"),
+            (
+                Kind::Token,
+                "_authToken SECRET_KEY_BASE aws_secret_access_key x-api-key GH_PAT CSRF_SECRET client-key-data",
+            ),
             (Kind::Doubtful, "key STRIPE_KEY TOKEN_GITHUB GIT_CONFIG_KEY_0"),
             (Kind::Setting, "PWD SSH_AUTH_SOCK TOKEN_URL PASSWORD_FILE publicKey nextToken session_id"),
             (Kind::Other, "OLDPWD KEYBOARD author bypass tokenizer"),

@@ -7,6 +7,7 @@ const COMMON: &str = "123456 12345678 123456789 1234567890 admin anonymous beare
                       example false guest hidden localhost mongo mysql nil none null optional pass passphrase passwd \
                       password postgres postgresql production pwd rabbitmq redis required root secret string test \
                       testing token true undefined user username x-oauth-basic yes";
+const FILE_EXTENSIONS: &str = "crt jks json key p12 p8 pem pfx toml txt yaml yml";
 const STAND_IN_PARTS: [&str; 11] =
     ["xxxx", "****", "...", "…", "changeme", "change_me", "change-me", "placeholder", "redacted", "replace", "your"];
 const SAMPLE_PARTS: [&str; 10] =
@@ -64,7 +65,9 @@ pub fn is_stand_in(value: &[u8]) -> bool {
         return true;
     }
     let is_path = [&b"/"[..], b"./", b"../", b"~/"].iter().any(|start| value.starts_with(start));
-    let is_location = is_path || contains(value, "://") || value.get(1..3) == Some(b":\\");
+    let extension = value.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
+    let is_file_name = extension.len() < value.len() && is_among(extension, FILE_EXTENSIONS);
+    let is_location = is_path || is_file_name || contains(value, "://") || value.get(1..3) == Some(b":\\");
     let has_filler = STAND_IN_PARTS.iter().any(|part| contains(value, part));
     (is_location || has_filler) && !is_random(value, 20)
 }

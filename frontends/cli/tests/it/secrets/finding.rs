@@ -114,7 +114,7 @@ fn a_known_value_is_found_without_its_name_and_in_part() {
 #[test]
 fn names_and_ordinary_settings_stay() {
     let settings = "PORT=3000\nDB_NAME=mastodon\nTOKEN_URL=https://example.com/token\nMAX_TOKENS=4096\n\
-                    API_KEY=your-key-here\nAUTH_ENABLED=true\nSSH_KEY=/home/ann/.ssh/id\nJWT_SECRET=${OTHER}\n\
+                    API_KEY=your-key-here\nAUTH=keycloak\nCREDENTIALS=account.json\nSSH_KEY=/home/ann/.ssh/id\nJWT_SECRET=${OTHER}\n\
                     COMMIT_SHA=9fceb02d0ae598e95dc970b74767f19372d61af8\nDATABASE_URL=postgres://postgres:postgres@db/app\n";
     let code = "let token = lexer.next_token();\npassword: Option<String>,\nprivate_key: Ed25519PrivateKey\n\
                 --- PASS: TestLogin2 (0.00s)\nconst MASK_KEY = 0x08000000;\nuse mastodon;\n\

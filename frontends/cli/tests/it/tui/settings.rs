@@ -27,8 +27,11 @@ fn a_setting_applies_at_once_and_at_the_next_start_unless_a_flag_overrules_it() 
 
 #[test]
 fn a_key_is_changed_unless_it_is_needed_and_the_rest_of_the_file_stays() {
-    let scenario = Scenario::new().data_file(KEYS_FILE, "\u{feff}{\"app.redraw\": \"f5\"}\r\n");
-    let saved = || serde_json::from_str::<Value>(&scenario.read(scenario.data_dir().join(KEYS_FILE))).unwrap();
+    let scenario = Scenario::new().data_file(KEYS_FILE, "\u{feff}// Mine\r\n{\"app.redraw\": \"f5\"}\r\n");
+    let saved = || {
+        let text = scenario.read(scenario.data_dir().join(KEYS_FILE));
+        serde_json::from_str::<Value>(text.strip_prefix("// Mine").unwrap()).unwrap()
+    };
     let tui = Tui::start(&scenario, &[]);
     tui.send("/hotkeys").wait_for("Keys").send("transcript in full").wait_for("composer.toggle-details");
     for (typed, refusal) in [("enter", "Enter is taken"), ("x", "needed for typing"), ("hyper+q", "is no key")] {
