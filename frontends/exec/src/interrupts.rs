@@ -7,6 +7,9 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::ending::Ending;
 
+/// How long the last output may wait for its reader once the deadline has passed.
+const GRACE: Duration = Duration::from_secs(1);
+
 pub struct Interrupts {
     pub deadline: Option<Instant>,
     signals: Option<Signals>,
@@ -19,6 +22,12 @@ impl Interrupts {
 
     pub async fn unless<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Ending> {
         self.unless_by(self.deadline, work).await
+    }
+
+    /// The same, but `work` gets a moment even after the deadline.
+    pub async fn unless_overdue<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Ending> {
+        let deadline = self.deadline.map(|deadline| deadline.max(Instant::now() + GRACE));
+        self.unless_by(deadline, work).await
     }
 
     /// The same, with another deadline.

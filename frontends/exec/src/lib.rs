@@ -16,6 +16,7 @@ mod progress;
 mod reporter;
 mod review;
 mod run;
+mod stream;
 mod system_prompt;
 mod turn;
 

@@ -9,17 +9,16 @@ use mcode_protocol::Error;
 use mcode_protocol::ext::session::{ModelInfo, Spent};
 use serde::Serialize;
 use serde_json::Value;
-use tokio::io::{AsyncWriteExt, Stdout};
+use tokio::io::Stdout;
 
 use crate::diagnostics::Diagnostics;
 use crate::ending::{Answer, Ending};
 use crate::events::{Event, ExecResult, Ids, Line, Model, SCHEMA_VERSION, Spending, Status};
 use crate::flags::OutputFormat;
 use crate::interrupts::Interrupts;
-use crate::progress::{Progress, plain, warn};
+use crate::progress::{Progress, plain};
 use crate::review;
-
-const MAX_UNWRITTEN_BYTES: usize = 64 << 10;
+use crate::stream::Stream;
 
 pub struct Reporter {
     pub ids: Ids,
@@ -30,9 +29,7 @@ pub struct Reporter {
     pub engine_finished: bool,
     format: OutputFormat,
     progress: Progress,
-    /// Writing waits on another thread, so that a reader who stalls cannot block signals and the deadline.
-    stdout: Stdout,
-    unwritten: VecDeque<u8>,
+    stdout: Stream<Stdout>,
     sequence: u64,
     started: Instant,
     in_turn: bool,
@@ -60,8 +57,7 @@ impl Reporter {
             engine_finished: false,
             format,
             progress: Progress::new(format == OutputFormat::StreamJson),
-            stdout: tokio::io::stdout(),
-            unwritten: VecDeque::new(),
+            stdout: Stream::new(tokio::io::stdout()),
             sequence: 0,
             started: Instant::now(),
             in_turn: false,
@@ -86,19 +82,19 @@ impl Reporter {
             self.sequence += 1;
             let (sequence, timestamp_ms, ids) = (self.sequence, now_ms(), &self.ids);
             push_json(
-                &mut self.unwritten,
+                &mut self.stdout.unwritten,
                 &Line { schema_version: SCHEMA_VERSION, sequence, timestamp_ms, ids, event },
             );
         }
     }
 
     pub fn is_full(&self) -> bool {
-        self.unwritten.len() > MAX_UNWRITTEN_BYTES
+        self.stdout.is_full() || self.progress.is_full()
     }
 
     /// Loses nothing if it is dropped midway.
     pub async fn flush(&mut self) -> io::Result<()> {
-        self.stdout.write_all_buf(&mut self.unwritten).await?;
+        self.progress.flush().await;
         self.stdout.flush().await
     }
 
@@ -157,7 +153,9 @@ impl Reporter {
         }
         self.end_turn(&ending);
         self.print(&ending);
-        match interrupts.unless_by(None, self.flush()).await {
+        // A reader who has stopped reading stderr may still be waiting for the result.
+        let _ = interrupts.unless_overdue(self.progress.flush()).await;
+        match interrupts.unless_overdue(self.stdout.flush()).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => ending = Ending::StdoutClosed,
             Ok(Err(error)) => ending = Error::internal(format!("cannot write to stdout: {error}")).into(),
@@ -167,7 +165,10 @@ impl Reporter {
             let model = self.model.or(self.requested_model);
             diagnostics.finish(&ending, &self.ids, model.as_ref(), self.engine_finished);
         }
-        ending.complaint().as_deref().into_iter().for_each(warn);
+        if let Some(complaint) = ending.complaint() {
+            self.progress.warn(&complaint);
+            let _ = interrupts.unless_overdue(self.progress.flush()).await;
+        }
         ending.exit_code()
     }
 
@@ -180,7 +181,7 @@ impl Reporter {
                 (_, None) => return,
             };
             let text = if io::stdout().is_terminal() { plain(&text) } else { text };
-            return self.unwritten.extend(text.bytes().chain((!text.ends_with('\n')).then_some(b'\n')));
+            return self.stdout.unwritten.extend(text.bytes().chain((!text.ends_with('\n')).then_some(b'\n')));
         }
         let (ids, requested, model) = (self.ids.clone(), self.requested_model.clone(), self.model.clone());
         let result = ExecResult {
@@ -197,7 +198,7 @@ impl Reporter {
             duration_ms: self.elapsed_ms(),
         };
         match self.format {
-            OutputFormat::Json => push_json(&mut self.unwritten, &result),
+            OutputFormat::Json => push_json(&mut self.stdout.unwritten, &result),
             _ => self.report(&Event::ExecCompleted { result: &result }),
         }
     }

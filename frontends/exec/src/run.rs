@@ -128,6 +128,10 @@ impl Run<'_> {
 
     /// Returns nothing once the turn has ended by itself.
     async fn follow(&mut self, session: &SessionId, prompt: &[ContentBlock], turn: &mut Turn) -> Option<Ending> {
+        // The prompt may have to wait for another's turn, and the warnings of the opening should not.
+        if self.out.flush().await.is_err() {
+            return Some(Ending::StdoutClosed);
+        }
         let request = PromptRequest::new(session.clone(), prompt.to_vec()).meta(meta::of(&self.job.limits));
         let entered = self.client.call(acp::PROMPT, &request);
         // Only the reply says which echo is ours, and the turn's first events may come along with it.

@@ -103,6 +103,10 @@ impl Turn {
 
     /// Questions are dropped, which refuses them.
     pub fn observe(&mut self, incoming: Incoming, out: &mut Reporter) {
+        // In a shared session, what follows the end of this turn belongs to someone else's.
+        if self.end.is_some() {
+            return;
+        }
         match incoming {
             Incoming::Update(update) => self.update(update.session_id, update.update, out),
             Incoming::News(news) => self.news(&news, out),
@@ -135,17 +139,23 @@ impl Turn {
                 if !self.message.id.is_empty() {
                     self.answer = self.message.complete(out);
                 }
-                self.end.get_or_insert(Ok(idle));
+                self.end = Some(Ok(idle));
             }
             _ => {}
         }
     }
 
     fn news(&mut self, news: &News, out: &mut Reporter) {
+        if news.read(session::CLOSED).is_some_and(|closed| closed.session_id == self.session) {
+            self.end = Some(Err(Error::new(ErrorKind::Cancelled, "the session was closed")));
+        }
+        if !self.has_begun {
+            return;
+        }
         if let Some(update) = news.read(goal::UPDATE).filter(|update| update.session_id == self.session) {
             self.goal = update.goal.filter(|goal| goal.status == GoalStatus::Active || self.goal.is_some());
         }
-        if let Some(step) = news.read(session::STEP).filter(|it| self.has_begun && it.session_id == self.session) {
+        if let Some(step) = news.read(session::STEP).filter(|it| it.session_id == self.session) {
             self.reasoning.complete(out);
             if !std::mem::replace(&mut self.was_cut, step.finish == Finish::OutputLimit && step.calls == 0) {
                 self.answer.clear();
@@ -162,8 +172,6 @@ impl Turn {
             out.report(&Event::Retry { attempt, max_attempts, delay_ms, reason });
         } else if let Some(reviewed) = news.read(review::REVIEWED) {
             self.review = Some(reviewed.review);
-        } else if news.read(session::CLOSED).is_some_and(|closed| closed.session_id == self.session) {
-            self.end.get_or_insert(Err(Error::new(ErrorKind::Cancelled, "the session was closed")));
         }
     }
 

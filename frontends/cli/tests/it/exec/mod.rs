@@ -8,6 +8,7 @@ mod output;
 mod output_schema;
 mod review;
 mod review_parts;
+mod stalls;
 
 use std::sync::LazyLock;
 
