@@ -47,7 +47,7 @@ impl App {
 
     pub(super) fn save_draft(&mut self) {
         if self.save_draft_at.take().is_some() {
-            self.history.save_draft((!self.draft.is_empty()).then(|| self.draft.prompt()).as_deref());
+            self.draft_file.save((!self.draft.is_empty()).then(|| self.draft.prompt()).as_deref());
         }
     }
 

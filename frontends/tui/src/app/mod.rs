@@ -30,7 +30,7 @@ pub use self::sessions::Opening;
 pub use self::submit::Listed;
 use self::type_ahead::TypeAhead;
 use crate::chat::Chat;
-use crate::composer::{Completion, Draft, History, Word};
+use crate::composer::{Completion, Draft, DraftFile, History, Word};
 use crate::editor::Editor;
 use crate::keys::{Key, Keymap};
 use crate::panels::side::Side;
@@ -81,6 +81,7 @@ pub struct App {
     completion: Option<Completion>,
     searching_files: bool,
     preview_hidden: bool,
+    draft_file: DraftFile,
     save_draft_at: Option<Instant>,
     type_ahead: TypeAhead,
     last_key: Option<(Key, Instant)>,
@@ -117,11 +118,21 @@ pub struct App {
 impl App {
     pub fn create(client: Client, events: Events, options: Options) -> Ui {
         let (keymap, problems) = Keymap::load(&options.keybindings_file);
-        let history = History::new(options.history_file.clone(), options.draft_file.clone());
+        let mut history = History::new(options.history_file.clone());
+        let mut draft_file = DraftFile::new(options.draft_file.clone());
         let (mut chat, mut draft, redraw) = (Chat::default(), Draft::default(), Rc::new(Notify::new()));
         chat.transcript = sessions::banner(&options.cwd, &keymap);
         problems.iter().for_each(|problem| chat.transcript.warn(problem));
-        draft.restore(&history.saved_draft());
+        if let [latest, others @ ..] = &draft_file.left_behind()[..] {
+            draft.restore(latest);
+            others.iter().rev().for_each(|other| history.add(&crate::composer::plain_text(other)));
+            if !others.is_empty() {
+                let more = crate::format::plural(others.len(), "more unsent draft");
+                chat.transcript.warn(&format!(
+                    "This folder has {more}. Find it among the earlier prompts, or start mcode here again."
+                ));
+            }
+        }
         let app = |shared: &Weak<Shared>| Self {
             cwd: options.cwd.clone(),
             panels: Stack::new(redraw.clone()),
@@ -133,6 +144,7 @@ impl App {
             client,
             is_detached: false,
             history,
+            draft_file,
             others: Vec::new(),
             side: None,
             facts: Facts::default(),

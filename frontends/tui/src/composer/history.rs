@@ -1,11 +1,9 @@
-//! Earlier prompts and the unsent draft, kept between runs in files that only their owner reads.
+//! Earlier prompts, kept between runs in a file that only its owner reads.
 //!
 //! These are a convenience, so a disk that refuses them is not worth an interruption.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-
-use mcode_protocol::v2::ContentBlock;
 
 use super::Draft;
 use crate::platform;
@@ -16,7 +14,6 @@ const MAX_ENTRY_BYTES: usize = 16 << 10;
 /// The file holds one JSON string a line, and is read when it is first needed.
 pub struct History {
     file: PathBuf,
-    draft_file: PathBuf,
     entries: Option<Vec<String>>,
     browsing: Option<Browsing>,
 }
@@ -29,8 +26,8 @@ struct Browsing {
 }
 
 impl History {
-    pub fn new(file: PathBuf, draft_file: PathBuf) -> Self {
-        Self { file, draft_file, entries: None, browsing: None }
+    pub fn new(file: PathBuf) -> Self {
+        Self { file, entries: None, browsing: None }
     }
 
     /// The latest first, each once.
@@ -63,19 +60,6 @@ impl History {
         browsing.at =
             browsing.at.checked_add_signed(if back { 1 } else { -1 }).filter(|to| *to < browsing.texts.len())?;
         Some(&browsing.texts[browsing.at])
-    }
-
-    pub fn saved_draft(&self) -> Vec<ContentBlock> {
-        std::fs::read(&self.draft_file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
-    }
-
-    pub fn save_draft(&self, draft: Option<&[ContentBlock]>) {
-        let _ = match draft {
-            Some(draft) => {
-                platform::replace_privately(&self.draft_file, &serde_json::to_vec(draft).unwrap_or_default())
-            }
-            None => std::fs::remove_file(&self.draft_file),
-        };
     }
 }
 

@@ -138,3 +138,23 @@ fn a_draft_that_an_earlier_prompt_replaced_can_be_had_back() {
     tui.wait_for_answer("One.").type_text("unsent").press("up enter").wait_for_answer("Two.");
     tui.press("up up").wait_for("› unsent");
 }
+
+#[test]
+fn two_interfaces_in_one_folder_each_keep_their_draft() {
+    let scenario = Scenario::new();
+    let mut first = Tui::start(&scenario, &[]);
+    let mut second = Tui::start(&scenario, &[]);
+    first.type_text("the first draft").wait_for("› the first draft");
+    second.type_text("the second draft").wait_for("› the second draft");
+    for tui in [&mut first, &mut second] {
+        tui.hang_up();
+        tui.exit_code();
+    }
+
+    let latest = Tui::start(&scenario, &[]);
+    latest.wait_for("› the second draft").wait_for("1 more unsent draft");
+    let other = Tui::start(&scenario, &[]);
+    other.wait_for("› the first draft");
+    assert!(!Tui::start(&scenario, &[]).screen().contains("draft"));
+    latest.press("up").wait_for("› the first draft");
+}
