@@ -169,6 +169,11 @@ impl Peer {
             }
         };
         tokio::select! { biased; () = reading => {}, () = broken => {} }
+        self.stop_reading();
+    }
+
+    /// Fails the open calls and any later ones. For a caller that has dropped [`Peer::serve`] before its end.
+    pub fn stop_reading(&self) {
         self.0.input_ended.cancel();
         self.0.calls.lock().clear();
     }

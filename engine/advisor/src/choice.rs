@@ -69,9 +69,11 @@ impl Advisor {
         resolved.map_err(|failure| Failure::new(failure.kind, format!("the advisor: {failure}")))
     }
 
-    pub(crate) fn command(&self, words: &str) -> Result<String, Failure> {
+    pub(crate) async fn command(self: Arc<Self>, words: String) -> Result<String, Failure> {
+        let words = words.as_str();
         if words.eq_ignore_ascii_case("default") {
-            return self.make_default();
+            // Another process may have the lock of the config.
+            return mcode_session::blocking(move || self.make_default()).await;
         } else if !matches!(words, "" | "status") {
             self.session.set(ID, words)?;
         }

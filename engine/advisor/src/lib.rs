@@ -21,7 +21,7 @@ pub fn equip(session: &Arc<Session>, kit: &mut Kit) -> Result<(), Failure> {
     kit.tool(consult::Consult(advisor.clone()));
     kit.extension(reviews::Reviews::new(advisor.clone()));
     kit.setting(advisor.clone());
-    let command = move |words: String| std::future::ready(advisor.command(&words));
+    let command = move |words: String| advisor.clone().command(words);
     kit.command(Command::reply("advisor", "Have a second model advise this one", command).with_hint(choice::HINT));
     Ok(())
 }

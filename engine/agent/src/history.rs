@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use mcode_model::{Block, Content, Conversation, Message, ToolCall};
 
 use crate::{CallRecord, Compaction, Entry, EntryId, Failure, Kept, MessageId, Outcome, Preamble};
@@ -11,9 +12,15 @@ const INTERRUPTED: &str = "mcode stopped before this call reported back. It may 
                            part, and it was not run again. Check the current state before you repeat it.";
 
 /// Where entries are kept.
+#[async_trait]
 pub trait Journal: Send + Sync {
-    /// Returns once `entry` would survive the end of this process.
+    /// Returns once `entry` would survive the end of this process. Its id may be provisional until the next flush.
     fn append(&self, entry: &Entry) -> Result<EntryId, Failure>;
+
+    /// Waits until every entry has its final id.
+    async fn flush(&self) -> Result<(), Failure>;
+
+    fn final_id(&self, id: EntryId) -> EntryId;
 
     fn entry(&self, id: EntryId) -> Result<Entry, Failure>;
 
@@ -37,8 +44,8 @@ pub struct History {
     journal: Arc<dyn Journal>,
     cache_key: String,
     preamble: Option<(EntryId, Preamble)>,
-    /// The text that the model last saw for each section.
-    told: HashMap<String, String>,
+    /// The latest reminder in the conversation on each section. It comes after the preamble, so it overrides that.
+    reminded: HashMap<String, String>,
     conversation: Conversation,
     sources: Vec<Source>,
     context_tokens: u64,
@@ -60,7 +67,7 @@ impl History {
             journal,
             cache_key,
             preamble: None,
-            told: HashMap::new(),
+            reminded: HashMap::new(),
             conversation,
             sources: Vec::new(),
             context_tokens: 0,
@@ -95,6 +102,19 @@ impl History {
         Ok(id)
     }
 
+    /// Waits until the ids in [`History::sources`] are final, so that another entry may refer to them.
+    pub async fn flush(&mut self) -> Result<(), Failure> {
+        self.journal.flush().await?;
+        let sources = self.sources.iter_mut().filter_map(|source| match source {
+            Source::Prompt(id) | Source::Entry(id) | Source::ReplyWithoutReasoning(id) => Some(id),
+            Source::Compaction => None,
+        });
+        for id in sources.chain(self.preamble.as_mut().map(|(id, _)| id)) {
+            *id = self.journal.final_id(*id);
+        }
+        Ok(())
+    }
+
     pub fn remind(&mut self, text: impl Into<String>) -> Result<(), Failure> {
         self.record(Entry::Reminder { section: None, text: text.into() }).map(drop)
     }
@@ -102,22 +122,35 @@ impl History {
     /// Brings the model up to date with `current`. A changed section is appended, which keeps the provider's
     /// cache; only other tools or another identity start the request afresh.
     pub fn brief(&mut self, current: &Preamble) -> Result<(), Failure> {
+        let is_current = |name: &String| current.sections.iter().any(|(current, _)| current == name);
+        let gone: Vec<_> = self.sections().map(|(name, _)| name.clone()).filter(|name| !is_current(name)).collect();
         let same_start = |(_, old): &(_, Preamble)| old.identity == current.identity && old.tools == current.tools;
         if !self.preamble.as_ref().is_some_and(same_start) {
             self.record(Entry::Preamble(current.clone()))?;
         }
+        gone.iter().try_for_each(|name| self.tell(name, ""))?;
         current.sections.iter().try_for_each(|(name, text)| self.tell(name, text))
     }
 
-    /// Appends `text` as the note on `section`, unless the model's context has it already.
+    fn sections(&self) -> impl Iterator<Item = &(String, String)> {
+        self.preamble.iter().flat_map(|(_, preamble)| &preamble.sections)
+    }
+
+    /// The names of the sections on which the conversation has a reminder.
+    pub fn reminded_sections(&self) -> impl Iterator<Item = &str> {
+        self.reminded.keys().map(String::as_str)
+    }
+
+    /// Appends `text` as the note on `section`, unless that is the model's last word on it already.
     pub fn tell(&mut self, section: &str, text: &str) -> Result<(), Failure> {
-        if self.told.get(section).map_or("", String::as_str) != text {
+        let in_preamble = || self.sections().find(|(name, _)| name == section).map(|(_, text)| text);
+        if self.reminded.get(section).or_else(in_preamble).map_or("", String::as_str) != text {
             self.record(Entry::Reminder { section: Some(section.to_owned()), text: text.to_owned() })?;
         }
         Ok(())
     }
 
-    /// Replaces the model's context. The entries that it replaces stay in the journal.
+    /// Replaces the model's context. The entries that it replaces stay in the journal. Flush before planning it.
     pub fn compact(&mut self, id: MessageId, summary: Option<String>, context: Vec<Kept>) -> Result<(), Failure> {
         let Some((preamble, _)) = self.preamble else { return Ok(()) };
         self.record(Entry::Compaction(Compaction { id, preamble, summary, context })).map(drop)
@@ -202,7 +235,7 @@ impl History {
                     Some(name) => format!("This replaces any earlier note on {name}:\n{text}"),
                     None => text.clone(),
                 };
-                self.told.extend(section.map(|name| (name, text)));
+                self.reminded.extend(section.map(|name| (name, text)));
                 // The model takes a reminder as mcode's own words, so what one quotes must not be able to end it.
                 let reminder = reminder.replace("</reminder", "<\\/reminder");
                 let content = Content::Text(format!("<reminder>\n{reminder}\n</reminder>"));
@@ -235,6 +268,7 @@ impl History {
             _ => Preamble::default(),
         };
         self.start_over(compaction.preamble, preamble);
+        self.reminded.clear();
         for kept in compaction.context {
             match kept {
                 Kept::New(message) => self.push(Source::Compaction, message),
@@ -258,7 +292,6 @@ impl History {
         self.context_tokens = Self::estimate_text(&system) + Self::estimate_text(&tools);
         self.conversation = Conversation::new(system, preamble.tools.clone(), self.cache_key.clone());
         self.sources.clear();
-        self.told = preamble.sections.iter().cloned().collect();
         self.preamble = Some((id, preamble));
     }
 

@@ -25,6 +25,7 @@ pub struct Toolbox {
     pub extensions: Vec<Arc<dyn Extension>>,
     pub gate: Arc<dyn Gate>,
     pub events: Arc<dyn Events>,
+    journal: Arc<dyn Journal>,
     /// The names that the model was last given.
     offered: Mutex<Vec<String>>,
     /// By the id of each call whose action is running.
@@ -65,8 +66,9 @@ impl Toolbox {
         extensions: Vec<Arc<dyn Extension>>,
         gate: Arc<dyn Gate>,
         events: Arc<dyn Events>,
+        journal: Arc<dyn Journal>,
     ) -> Self {
-        Self { tools, shelf, extensions, gate, events, offered: Mutex::default(), running: Mutex::default() }
+        Self { tools, shelf, extensions, gate, events, journal, offered: Mutex::default(), running: Mutex::default() }
     }
 
     /// Interrupts one running call. The model is told so, and the turn goes on.
@@ -113,9 +115,9 @@ impl Toolbox {
         &self,
         parent: Option<&str>,
         call: ToolCall,
-        journal: &dyn Journal,
         cancel: &CancellationToken,
     ) -> Result<Answer, Failure> {
+        let journal = &self.journal;
         journal.append(&journal.masked(Entry::InnerCall { parent: parent.map(str::to_owned), call: call.clone() }))?;
         let if_dropped = scopeguard::guard((), |()| {
             self.running.lock().remove(&call.id);
@@ -171,6 +173,8 @@ impl Toolbox {
         cancel: &CancellationToken,
     ) -> Result<Output, Halt> {
         let permitted = async {
+            // What a call changes is recorded under the id of the entry that made it.
+            self.journal.flush().await?;
             let mut request = parse_request(call, origin)?;
             self.shelf.iter().try_for_each(|shelf| shelf.open(&mut request))?;
             let tool = self.tool(&request.tool).ok_or_else(|| self.unknown_tool(&request.tool))?;

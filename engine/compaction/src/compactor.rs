@@ -44,6 +44,7 @@ struct Plan {
 impl Compactor<'_> {
     /// Dropping the future cancels the compaction.
     pub async fn run(self, turn: &mut Turn<'_>) -> Result<Outcome, Failure> {
+        turn.history.flush().await?;
         let mut planner = self.planner(turn);
         let (context, freed) = planner.archived();
         let is_enough = turn.history.context_tokens().saturating_sub(freed) <= planner.room.target();

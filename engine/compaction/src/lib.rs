@@ -8,6 +8,7 @@ mod compactor;
 mod plan;
 mod recap;
 mod room;
+mod skills;
 pub mod transcript;
 mod watch;
 

@@ -5,8 +5,8 @@ use mcode_host::text::abridge;
 use mcode_model::{Block, Content, Message};
 
 use crate::archive::Archive;
-use crate::recap;
 use crate::room::{self, Room};
+use crate::{recap, skills};
 
 /// A smaller result is hardly longer than the line that would stand for it.
 const MIN_ARCHIVED_TOKENS: u64 = 150;
@@ -47,10 +47,11 @@ impl<'a> Planner<'a> {
     /// The whole conversation with old tool output moved to files, and the tokens that this frees.
     pub fn archived(&mut self) -> (Vec<Kept>, u64) {
         let recent = self.recent(self.room.recent()).min(self.unanswered());
+        let with_skills = self.messages_with_skills();
         let old = (0..recent).map(|index| {
             let message = &self.messages()[index];
             let is_bulky = matches!(message, Message::Result(_)) && History::estimate(message) >= MIN_ARCHIVED_TOKENS;
-            if is_bulky { self.shrunk(index, 0) } else { self.kept(index) }
+            if is_bulky && !with_skills.contains(&index) { self.shrunk(index, 0) } else { self.kept(index) }
         });
         let mut pieces: Vec<Piece> = old.collect();
         pieces.extend(self.tail(recent));
@@ -61,13 +62,34 @@ impl<'a> Planner<'a> {
         (pieces.into_iter().map(|piece| piece.kept).collect(), freed)
     }
 
-    /// The user's own words, then `recap`, then the latest messages.
-    pub fn summarised(&mut self, recap: Message, keeps_recent: bool) -> Vec<Kept> {
+    /// The messages that hold the latest skills, as many as fit their room.
+    fn messages_with_skills(&self) -> Vec<usize> {
+        let mut left = self.room.skills();
+        let mut messages = Vec::new();
+        for skill in skills::loaded(self.history) {
+            if let Some(rest) = left.checked_sub(History::estimate_text(skill.text)) {
+                left = rest;
+                messages.push(skill.message);
+            }
+        }
+        messages
+    }
+
+    /// The user's own words, then `recap` with the skills that would otherwise go, then the latest messages.
+    pub fn summarised(&mut self, recap: Content, keeps_recent: bool) -> Vec<Kept> {
         let total: u64 = self.messages().iter().map(History::estimate).sum();
         let recent = self.recent(if keeps_recent { self.room.recent().min(total / 4) } else { 0 });
         let mut context = self.quoted(recent);
-        context.push(Kept::New(recap));
-        context.extend(self.tail(recent).into_iter().map(|piece| piece.kept));
+        let tail: Vec<_> = self.tail(recent).into_iter().map(|piece| piece.kept).collect();
+        let mut skills = skills::loaded(self.history);
+        skills.retain(|skill| {
+            let whole = self.kept(skill.message).kept;
+            !context.contains(&whole) && !tail.contains(&whole)
+        });
+        let mut content = vec![recap];
+        content.extend(skills::retell(&skills, self.room.skills(), &mut self.archive));
+        context.push(Kept::New(Message::User(content)));
+        context.extend(tail);
         context
     }
 

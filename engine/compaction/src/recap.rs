@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mcode_agent::{EntryId, Extension, Intent, Output, Request};
 use mcode_host::text::abridge;
-use mcode_model::{Content, Message};
+use mcode_model::Content;
 use mcode_session::{Session, TodoStatus};
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ const CHANGED_KEY: &str = "changedFiles";
 const MAX_CHANGED: usize = 200;
 const OPENING: &str = "<reminder>\nThe conversation was compacted.";
 
-pub fn message(session: &Session, summary: &str, transcript_file: &str, room: Room) -> Message {
+pub fn message(session: &Session, summary: &str, transcript_file: &str, room: Room) -> Content {
     let mut parts = vec![
         format!(
             "{OPENING} The user's messages above are quoted from it, and this summary tells what became of them. Carry \
@@ -43,7 +43,7 @@ pub fn message(session: &Session, summary: &str, transcript_file: &str, room: Ro
         .filter(|change| change.stands_in(session))
         .map(|Change { path, .. }| format!("- {}", path.strip_prefix(&session.cwd).unwrap_or(&path).display()));
     parts.extend(list("Files that you changed with the file tools", changed.collect()));
-    Message::User(vec![Content::Text(format!("{}\n</reminder>", parts.join("\n\n")))])
+    Content::Text(format!("{}\n</reminder>", parts.join("\n\n")))
 }
 
 pub fn is_recap(content: &[Content]) -> bool {

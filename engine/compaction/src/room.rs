@@ -10,6 +10,7 @@ const BYTES_PER_TOKEN: u64 = 3;
 const MIN_FREE: u64 = 3000;
 const MAX_RECENT: u64 = 20_000;
 const MAX_QUOTED: u64 = 20_000;
+const MAX_SKILLS: u64 = 25_000;
 const MAX_SUMMARY: u64 = 8000;
 
 #[derive(Clone, Copy)]
@@ -45,6 +46,11 @@ impl Room {
     /// For the user's earlier prompts.
     pub fn quoted(self) -> u64 {
         (self.free / 4).min(MAX_QUOTED)
+    }
+
+    /// For the instructions of the skills that were loaded.
+    pub fn skills(self) -> u64 {
+        (self.free / 6).min(MAX_SKILLS)
     }
 
     pub fn summary(self) -> u64 {

@@ -17,7 +17,7 @@ pub use catalog::Catalog;
 use mcode_agent::{Failure, Severity};
 use mcode_session::{Command, Engine, Event, Kit, Session};
 pub use plugins::PluginServer;
-pub use skills::{Skill, SkillKind};
+pub use skills::{SKILL_TOOL, Skill, SkillKind, skill_name_in};
 
 const MAX_PROBLEMS_SHOWN: usize = 10;
 

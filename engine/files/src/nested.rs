@@ -3,21 +3,26 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use mcode_agent::{Extension, Intent, Output, Request, Stop, Turn, async_trait};
+use mcode_agent::{Extension, Intent, Output, Prompt, Request, Stop, Turn, async_trait};
 use mcode_host::path::name_from;
 use mcode_session::{Session, instructions};
 use parking_lot::Mutex;
+
+const SECTION_PREFIX: &str = "how to work in ";
 
 pub struct NestedInstructions {
     session: Arc<Session>,
     /// Those touched since the last request. Their order puts a folder before those in it.
     folders: Mutex<BTreeSet<PathBuf>>,
+    /// Each prompt has the files that the model already knows read again, since the user may have changed them.
+    has_new_prompt: AtomicBool,
 }
 
 impl NestedInstructions {
     pub fn new(session: Arc<Session>) -> Self {
-        Self { session, folders: Mutex::default() }
+        Self { session, folders: Mutex::default(), has_new_prompt: AtomicBool::new(false) }
     }
 
     pub fn touch(&self, path: &Path) {
@@ -29,16 +34,29 @@ impl NestedInstructions {
 
 #[async_trait]
 impl Extension for NestedInstructions {
+    async fn on_prompt(&self, _prompt: &mut Prompt) -> Result<(), Stop> {
+        self.has_new_prompt.store(true, Relaxed);
+        Ok(())
+    }
+
     async fn after_tool(&self, _request: &Request, intent: &Intent, _output: &mut Output) {
         intent.locations().iter().for_each(|path| self.touch(path));
     }
 
     async fn before_model(&self, turn: &mut Turn<'_>) -> Result<(), Stop> {
-        let (session, folders) = (&self.session, std::mem::take(&mut *self.folders.lock()));
-        for folder in folders.iter().filter(|_| !session.options.lightweight) {
-            if let Some(text) = instructions::file_in(folder).and_then(|file| instructions::render(session, &file)) {
-                turn.history.tell(&format!("how to work in {}/", name_from(&session.cwd, folder)), &text)?;
-            }
+        let session = &self.session;
+        let mut folders = std::mem::take(&mut *self.folders.lock());
+        if self.has_new_prompt.swap(false, Relaxed) {
+            let known = turn.history.reminded_sections().filter_map(|name| name.strip_prefix(SECTION_PREFIX));
+            folders.extend(known.map(|name| session.cwd.join(name.trim_end_matches('/'))));
+        }
+        if session.options.lightweight {
+            return Ok(());
+        }
+        for folder in folders {
+            let text = instructions::file_in(&folder).and_then(|file| instructions::render(session, &file));
+            let section = format!("{SECTION_PREFIX}{}/", name_from(&session.cwd, &folder));
+            turn.history.tell(&section, &text.unwrap_or_default())?;
         }
         Ok(())
     }

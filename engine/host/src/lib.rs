@@ -7,8 +7,10 @@ mod blocking;
 pub mod charset;
 pub mod file_lock;
 pub mod git;
+pub mod holder;
 pub mod path;
 pub mod platform;
+pub mod surrogates;
 pub mod text;
 pub mod walk;
 

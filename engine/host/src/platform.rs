@@ -67,6 +67,25 @@ pub fn widen_pipe(pipe: &impl std::os::fd::AsFd) {
 #[cfg(not(target_os = "linux"))]
 pub fn widen_pipe<Pipe>(_: &Pipe) {}
 
+/// The id of the process that has an exclusive lock on `file`. Asking through the file itself would not do, because
+/// closing it again ends this process's own POSIX locks on it.
+#[cfg(target_os = "linux")]
+pub(crate) fn lock_holder(file: &Path) -> Option<u32> {
+    let metadata = file.metadata().ok()?;
+    let device = metadata.dev();
+    let wanted = format!("{:02x}:{:02x}:{}", rustix::fs::major(device), rustix::fs::minor(device), metadata.ino());
+    let locks = std::fs::read_to_string("/proc/locks").ok()?;
+    locks.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, _, _, "WRITE", process, locked, ..] if locked == wanted => process.parse().ok(),
+        _ => None,
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn lock_holder(_: &Path) -> Option<u32> {
+    None
+}
+
 /// What tells one state of a file from another, beside its size.
 #[derive(Debug, Clone, Copy)]
 pub struct FileFacts {

@@ -4,7 +4,7 @@ use mcode_agent::{AttachmentBody, CallRecord, Entry, Failure, Outcome, Prompt};
 use mcode_host::text::{fenced, one_line, plain};
 use mcode_model::Content;
 use mcode_session::storage_failure;
-use mcode_store::{SessionRow, Store, StoreError};
+use mcode_store::{SessionRow, Store};
 use serde_json::Value;
 
 /// A page ends with the entry that takes it past this.
@@ -34,7 +34,7 @@ pub fn export(store: &Store, session: &SessionRow, from: usize, detail: Detail) 
         }
         let text = match body {
             Ok(entry) => render(&entry, detail),
-            Err(StoreError::Unreadable(_)) => "*An entry here is unreadable.*".to_owned(),
+            Err(error) if error.is_lost_record() => "*An entry here is unreadable.*".to_owned(),
             Err(error) => return Err(storage_failure(error)),
         };
         if !text.trim().is_empty() {

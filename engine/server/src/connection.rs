@@ -68,7 +68,7 @@ impl Handler for Connection {
     fn notification(self: Arc<Self>, method: &str, params: Option<&RawValue>) -> BoxFuture<'static, ()> {
         if let Some(greeted) = self.greeted.get() {
             match greeted.owners.joined(params) {
-                Some(owner) => owner.notify_raw(method, &params),
+                Some(owner) => owner.peer.notify_raw(method, &params),
                 // A request that was sent without an id must not hold up the messages behind it.
                 None => drop(greeted.router.route(method, params).now_or_never()),
             }

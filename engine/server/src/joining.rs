@@ -8,25 +8,28 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use mcode_protocol::ext::{self, InSession};
 use mcode_protocol::{Error, ErrorKind, Handler, Peer, Reply, acp, v2};
 use mcode_session::{Engine, Session, SessionId};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::Server;
+use crate::acp::updates;
 use crate::connection::{Connection, Greeted};
 use crate::link::Link;
+use crate::owner::Owner;
 use crate::platform::{self, Listener};
 
 const OPENING: [&str; 2] = [acp::RESUME_SESSION.name, acp::legacy::LOAD_SESSION.name];
 /// These need no open session, but an engine that has it open must be the one to do them.
 const ERRANDS: [&str; 4] =
     [acp::DELETE_SESSION.name, acp::ARCHIVE_SESSION.name, acp::SET_TITLE.name, ext::session::STOP.name];
-/// An engine that is closing a session has stopped listening, and gives up its claim soon after.
-const HANDOVER: Duration = Duration::from_secs(5);
+/// An engine that is closing a session has stopped listening, and gives up its claim once its commands and hooks end.
+const HANDOVER: Duration = Duration::from_secs(20);
 const HANDOVER_POLL: Duration = Duration::from_millis(10);
 
 fn socket_of(engine: &Engine, session: &str) -> PathBuf {
@@ -34,7 +37,10 @@ fn socket_of(engine: &Engine, session: &str) -> PathBuf {
 }
 
 pub(crate) fn is_live(engine: &Engine, session: &str) -> bool {
-    platform::connect(&socket_of(engine, session)).is_ok()
+    match platform::connect(&socket_of(engine, session)) {
+        Ok(_) => true,
+        Err(error) => error.kind() == std::io::ErrorKind::WouldBlock,
+    }
 }
 
 /// Marks a session whose socket is listened on.
@@ -46,7 +52,9 @@ pub(crate) fn listen(server: &Arc<Server>, session: &Arc<Session>) {
         return;
     }
     session.parts.put(Arc::new(Listening));
-    let (server, closing) = (server.clone(), session.closing.clone());
+    let server = server.clone();
+    let closing = session.closing.clone();
+    let id = session.id.clone();
     let path = socket_of(&server.engine, session.id.as_str());
     let Ok(listener) = Listener::bind(&path).inspect_err(|error| tracing::warn!(%error, "a session cannot be joined"))
     else {
@@ -56,7 +64,10 @@ pub(crate) fn listen(server: &Arc<Server>, session: &Arc<Session>) {
         while let Some(Ok((input, output))) = closing.run_until_cancelled(listener.accept()).await {
             server.tasks.spawn(Connection::serve(server.clone(), input, Peer::new(output)));
         }
-        let _ = std::fs::remove_file(path);
+        let is_open_again = server.engine.open_session(&id).is_some_and(|session| !session.closing.is_cancelled());
+        if !is_open_again {
+            let _ = std::fs::remove_file(path);
+        }
     });
 }
 
@@ -65,12 +76,6 @@ pub(crate) struct Owners {
     greeting: Box<RawValue>,
     /// By the id of a joined session, or of one of its subagents.
     joined: Mutex<HashMap<v2::SessionId, Owner>>,
-}
-
-#[derive(Clone)]
-struct Owner {
-    session: v2::SessionId,
-    peer: Peer,
 }
 
 fn session_in(params: Option<&RawValue>) -> Option<v2::SessionId> {
@@ -83,13 +88,13 @@ impl Owners {
     }
 
     /// The engine to which a message with these parameters belongs, unless it is this one.
-    pub(crate) fn joined(&self, params: Option<&RawValue>) -> Option<Peer> {
+    pub(crate) fn joined(&self, params: Option<&RawValue>) -> Option<Owner> {
         let joined = self.joined.lock();
         // Most clients join nothing, and their messages need not be read twice.
         if joined.is_empty() {
             return None;
         }
-        Some(joined.get(&session_in(params)?)?.peer.clone())
+        Some(joined.get(&session_in(params)?)?.clone())
     }
 
     /// Returns whether `session` was joined.
@@ -98,20 +103,16 @@ impl Owners {
     }
 
     pub(crate) async fn hang_up(&self) {
-        let owners: Vec<_> = self.joined.lock().drain().map(|(_, owner)| owner.peer).collect();
-        join_all(owners.iter().map(leave)).await;
+        let owners: Vec<_> = self.joined.lock().drain().map(|(_, owner)| owner).collect();
+        join_all(owners.iter().map(Owner::leave)).await;
     }
-}
-
-async fn leave(owner: &Peer) {
-    let _ = timeout(HANDOVER, async { tokio::join!(owner.hang_up(), owner.ended()) }).await;
 }
 
 impl Greeted {
     pub(crate) fn route(self: &Arc<Self>, method: &str, params: Option<&RawValue>) -> Reply {
         // A fork is a new session, and belongs to the engine of the client that made it.
         if let Some(owner) = self.owners.joined(params).filter(|_| method != acp::FORK_SESSION.name) {
-            let reply = owner.call_raw(method, &params);
+            let reply = owner.call(method, params);
             if method != acp::CLOSE_SESSION.name {
                 return reply;
             }
@@ -120,7 +121,7 @@ impl Greeted {
             }
             return Box::pin(async move {
                 let outcome = reply.await;
-                leave(&owner).await;
+                owner.leave().await;
                 outcome
             });
         }
@@ -129,7 +130,7 @@ impl Greeted {
         {
             return Box::pin(self.clone().route_to_owner(method, params.to_owned(), session));
         }
-        self.router.route(method, params)
+        self.route_here(method, params)
     }
 
     /// Tries again while the session is changing hands: its owner has hung up, or has not let go of its claim yet.
@@ -145,7 +146,7 @@ impl Greeted {
             let owner = if is_here { None } else { self.connect(&session) };
             let (outcome, in_handover) = match owner {
                 Some(owner) => (self.ask_owner(owner, method, &params).await, ErrorKind::Disconnected),
-                None => (self.router.route(method, Some(&params)).await, ErrorKind::Busy),
+                None => (self.route_here(method, Some(&params)).await, ErrorKind::Busy),
             };
             match outcome {
                 Err(error) if error.kind() == in_handover && !is_here && Instant::now() < deadline => {
@@ -161,21 +162,26 @@ impl Greeted {
         if stays {
             self.owners.joined.lock().insert(owner.session.clone(), owner.clone());
         }
-        let greeted = owner.peer.call_raw(acp::INITIALIZE.name, &self.owners.greeting);
-        let outcome = tokio::join!(greeted, owner.peer.call_raw(method, params)).1;
+        let greeted = owner.call(acp::INITIALIZE.name, Some(&self.owners.greeting));
+        let outcome = if stays {
+            tokio::join!(greeted, owner.call(method, Some(params))).1
+        } else {
+            // A suspended owner must not find the request, and carry it out, long after the user was told that it failed.
+            greeted.and_then(|_| owner.call(method, Some(params))).await
+        };
         if !stays || outcome.is_err() {
             self.owners.forget(&owner.session);
-            leave(&owner.peer).await;
+            owner.leave().await;
         }
         outcome
     }
 
     fn connect(self: &Arc<Self>, session: &v2::SessionId) -> Option<Owner> {
         let (input, output) = platform::connect(&socket_of(self.link.engine(), &session.0)).ok()?;
-        let owner = Owner { session: session.clone(), peer: Peer::new(output) };
+        let owner = Owner::new(session.clone(), Peer::new(output), self.link.engine().clone());
         let relay = Arc::new(Relay { greeted: self.clone(), owner: owner.clone() });
         tokio::spawn(async move {
-            relay.owner.peer.serve(input, relay.clone()).await;
+            relay.owner.serve(input, relay.clone()).await;
             relay.part();
         });
         Some(owner)
@@ -193,13 +199,16 @@ impl Relay {
         &self.greeted.link
     }
 
-    /// The owner has closed the session, or died.
+    /// The owner has closed the session, died or stopped answering.
     fn part(&self) {
-        let Owner { session, peer } = self.owner.clone();
-        if self.greeted.owners.forget(&session) {
-            self.client().tell(ext::session::CLOSED, &InSession { session_id: session });
+        let owner = self.owner.clone();
+        if self.greeted.owners.forget(&owner.session) {
+            if let Some(error) = owner.silence() {
+                updates::warn(self.client(), owner.session.clone(), error.message);
+            }
+            self.client().tell(ext::session::CLOSED, &InSession { session_id: owner.session.clone() });
         }
-        tokio::spawn(async move { leave(&peer).await });
+        tokio::spawn(async move { owner.leave().await });
     }
 }
 
@@ -213,6 +222,6 @@ impl Handler for Relay {
         if let Some(subagent) = session_in(params).filter(|session| *session != self.owner.session) {
             self.greeted.owners.joined.lock().insert(subagent, self.owner.clone());
         }
-        Box::pin(async move { self.client().peer.room().await })
+        Box::pin(async move { self.owner.while_not_listening(self.client().peer.room()).await })
     }
 }

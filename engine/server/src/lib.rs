@@ -14,7 +14,9 @@ mod lifetime;
 mod link;
 mod log;
 mod methods;
+mod owner;
 mod platform;
+mod storage;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -11,10 +11,11 @@ pub(crate) use system::*;
 mod system {
     use std::fs::{File, Permissions};
     use std::io;
-    use std::os::fd::{AsFd, AsRawFd};
+    use std::os::fd::{AsFd, AsRawFd, OwnedFd};
     use std::os::unix::fs::PermissionsExt;
     use std::path::{Path, PathBuf};
 
+    use socket2::{Domain, SockAddr, Socket, Type};
     use tokio::net::unix::pipe;
     use tokio::net::{UnixListener, UnixStream};
     use tokio::signal::unix::{SignalKind, signal};
@@ -68,10 +69,12 @@ mod system {
         }
     }
 
+    /// Never waits. It fails with `WouldBlock` once a listener that accepts nothing has filled its queue.
     pub(crate) fn connect(path: &Path) -> io::Result<(Input, Output)> {
-        let stream = with_short_path(path, std::os::unix::net::UnixStream::connect)?;
-        stream.set_nonblocking(true)?;
-        Ok(halves(UnixStream::from_std(stream)?))
+        let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+        socket.set_nonblocking(true)?;
+        with_short_path(path, |path| socket.connect(&SockAddr::unix(path)?))?;
+        Ok(halves(UnixStream::from_std(OwnedFd::from(socket).into())?))
     }
 
     fn halves(stream: UnixStream) -> (Input, Output) {

@@ -120,6 +120,9 @@ impl Session {
             }
             told = Some(head);
         }
+        for (id, entry) in self.deferred_entries() {
+            client.notify(self, Event::Replayed(id, &entry));
+        }
         Ok(())
     }
 

@@ -9,14 +9,17 @@ use mcode_model::Model;
 
 use crate::{Kit, Session, instructions};
 
+const FOLDER_LABEL: &str = "Working directory: ";
+const ENVIRONMENT: &str = "the environment";
+
 pub(crate) fn equip(session: &Arc<Session>, kit: &mut Kit) {
     let (for_instructions, for_environment) = (session.clone(), session.clone());
     kit.section("the project instructions", move || instructions::section(&for_instructions));
-    kit.section("the environment", move || environment(&for_environment));
+    kit.section(ENVIRONMENT, move || environment(&for_environment));
 }
 
 fn environment(session: &Session) -> String {
-    let mut lines = vec![format!("Working directory: {}", session.cwd.display())];
+    let mut lines = vec![format!("{FOLDER_LABEL}{}", session.cwd.display())];
     lines.extend(session.directories().iter().map(|folder| format!("Also in the workspace: {}", folder.display())));
     lines.push(match (mcode_host::git::root(&session.cwd), mcode_host::git::branch(&session.cwd)) {
         (None, _) => "Not a git repository".to_owned(),
@@ -26,6 +29,12 @@ fn environment(session: &Session) -> String {
     lines.push(format!("System: {} on {}", std::env::consts::OS, std::env::consts::ARCH));
     lines.push(jiff::Timestamp::now().strftime("Date: %Y-%m-%d (UTC)").to_string());
     format!("# Environment\n{}", lines.join("\n"))
+}
+
+/// The working directory that `preamble` gave the model.
+pub(crate) fn folder_in(preamble: &Preamble) -> Option<String> {
+    let (_, environment) = preamble.sections.iter().find(|(name, _)| name == ENVIRONMENT)?;
+    environment.lines().find_map(|line| line.strip_prefix(FOLDER_LABEL)).map(str::to_owned)
 }
 
 impl Session {

@@ -1,7 +1,7 @@
 //! Opens sessions, and knows which are open.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, join_all};
 use mcode_agent::{EntryId, Failure, FailureKind};
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::selection::Selection;
 use crate::workspace::Workspaces;
-use crate::{Kit, Parts, Session, SessionId, SessionOptions, Workspace, storage_failure};
+use crate::{Kit, Parts, Session, SessionId, SessionOptions, Workspace, blocking, storage_failure};
 
 /// Adds every feature to a session that is being opened.
 pub type Equip = for<'a> fn(&'a Arc<Session>, &'a mut Kit) -> BoxFuture<'a, Result<(), Failure>>;
@@ -21,7 +21,7 @@ pub struct Engine {
     /// What features share between sessions.
     pub parts: Parts,
     equip: Equip,
-    store: OnceLock<Store>,
+    pub(crate) store: Arc<Store>,
     open: Mutex<Vec<Arc<Session>>>,
     workspaces: Workspaces,
     /// Two clients that resume one session at once must get the same one.
@@ -32,7 +32,8 @@ pub enum Open {
     New {
         cwd: PathBuf,
     },
-    /// An open session is returned as it is, whatever the options say. A subagent needs its parent open.
+    /// An open session is returned as it is, whatever the options say. One that is closing is opened again
+    /// once it has closed. A subagent needs its parent open.
     Resume(SessionId),
     /// A copy of a session's history, as a [`Kind::Main`] or a [`Kind::Side`]. It ends at the entry `at`, or by default
     /// at the last point where no call was waiting for its result.
@@ -53,10 +54,10 @@ impl Engine {
     /// Touches nothing on the disk.
     pub fn new(paths: Paths, equip: Equip) -> Arc<Self> {
         Arc::new(Self {
+            store: Arc::new(Store::new(&paths.state)),
             paths,
             parts: Parts::default(),
             equip,
-            store: OnceLock::new(),
             open: Mutex::default(),
             workspaces: Workspaces::default(),
             resuming: tokio::sync::Mutex::default(),
@@ -69,12 +70,7 @@ impl Engine {
     }
 
     pub fn store(&self) -> Result<&Store, Failure> {
-        match self.store.get() {
-            Some(store) => Ok(store),
-            None => {
-                Store::open(&self.paths.state).map(|store| self.store.get_or_init(|| store)).map_err(storage_failure)
-            }
-        }
+        Ok(&self.store)
     }
 
     /// Read afresh each time, so that an edit or a sign-in needs no restart.
@@ -98,26 +94,34 @@ impl Engine {
     pub async fn open(self: &Arc<Self>, how: Open, options: SessionOptions) -> Result<Arc<Session>, Failure> {
         let (id, claim, parent, _resuming) = match how {
             Open::Resume(id) => {
-                let resuming = self.resuming.lock().await;
-                if let Some(session) = self.open_session(&id) {
-                    return Ok(session);
-                }
+                let resuming = loop {
+                    let resuming = self.resuming.lock().await;
+                    let Some(session) = self.open_session(&id) else { break resuming };
+                    if !session.closing.is_cancelled() {
+                        return Ok(session);
+                    }
+                    drop(resuming);
+                    session.close().await;
+                };
                 let row = self.stored(&id)?;
                 let parent = row.parent.filter(|_| row.kind == Kind::Subagent).map(|parent| SessionId(parent.into()));
                 let parent = parent.map(|parent| self.open_session(&parent).ok_or_else(|| parent.unknown()));
-                (id.clone(), self.claim(&id)?, parent.transpose()?, Some(resuming))
+                let claim = self.claim(&id)?;
+                self.with_store(|store| store.commit_backlog(id.as_str())).await?;
+                (id, claim, parent.transpose()?, Some(resuming))
             }
             Open::New { cwd } => {
-                let (id, claim) = self.create(NewSession::default(), cwd, Some(&options))?;
+                let (id, claim) = self.create(NewSession::default(), cwd, Some(&options)).await?;
                 (id, claim, None, None)
             }
             Open::Subagent { parent, cwd, title } => {
                 let (kind, title) = (Kind::Subagent, Some(title.as_str()));
                 let new = NewSession { kind, parent: Some(parent.id.as_str()), title, ..NewSession::default() };
-                let (id, claim) = self.create(new, cwd, Some(&options))?;
+                let (id, claim) = self.create(new, cwd, Some(&options)).await?;
                 (id, claim, Some(parent), None)
             }
             Open::Fork { source, at, cwd, kind } => {
+                self.flush(&source).await?;
                 let row = self.stored(&source)?;
                 let at = at.or_else(|| self.open_session(&source).map(|open| open.settled_head()));
                 let new = NewSession {
@@ -128,7 +132,7 @@ impl Engine {
                     forked_from: Some((source.as_str(), at.map_or(row.head, |at| at.map(|entry| entry.0)))),
                     ..NewSession::default()
                 };
-                let (id, claim) = self.create(new, cwd.unwrap_or_else(|| row.cwd.clone().into()), None)?;
+                let (id, claim) = self.create(new, cwd.unwrap_or_else(|| row.cwd.clone().into()), None).await?;
                 (id, claim, None, None)
             }
         };
@@ -139,11 +143,12 @@ impl Engine {
         let guard = CloseOnDrop(Some(session.clone()));
         session.equip(self.equip).await?;
         guard.disarm();
+        self.report_recovery();
         Ok(session)
     }
 
     /// With `options`, checks first that they name a usable model, so that a refused opening stores nothing.
-    fn create(
+    async fn create(
         &self,
         new: NewSession<'_>,
         cwd: PathBuf,
@@ -155,16 +160,26 @@ impl Engine {
         }
         let id = SessionId::random();
         let claim = self.claim(&id)?;
-        self.store()?.create(&NewSession { id: id.as_str(), cwd, ..new }).map_err(storage_failure)?;
+        let new = NewSession { id: id.as_str(), cwd, ..new };
+        self.with_store(|store| store.create(&new)).await?;
         Ok((id, claim))
     }
 
     pub(crate) fn claim(&self, id: &SessionId) -> Result<Claim, Failure> {
         self.store()?.claim(id.as_str()).map_err(storage_failure)?.ok_or_else(|| {
+            let owner = self.store.owner(id.as_str());
             let message =
-                format!("session {id} is open in another mcode; close it there, or `mcode session stop {id}`");
+                format!("session {id} is open in another mcode, {owner}; close it there, or `mcode session stop {id}`");
             Failure::new(FailureKind::Busy, message)
         })
+    }
+
+    /// Waits until the database has all that the session has saved, unless another engine has it open.
+    pub async fn flush(&self, id: &SessionId) -> Result<(), Failure> {
+        if let Some(session) = self.open_session(id) {
+            return session.flush().await;
+        }
+        self.with_store(|store| store.commit_backlog_if_abandoned(id.as_str())).await
     }
 
     /// Deleting what does not exist succeeds.
@@ -173,12 +188,14 @@ impl Engine {
             session.close().await;
         }
         let _claim = self.claim(id)?;
-        self.erase(id)
+        self.erase(id).await
     }
 
     /// Removes all that is stored of a session. The caller holds its claim.
-    pub(crate) fn erase(&self, id: &SessionId) -> Result<(), Failure> {
-        self.store()?.delete(id.as_str()).map_err(storage_failure)
+    pub(crate) async fn erase(&self, id: &SessionId) -> Result<(), Failure> {
+        let store = self.store.clone();
+        let id = id.clone();
+        blocking(move || store.delete(id.as_str())).await.map_err(storage_failure)
     }
 
     pub async fn close_all(&self) {

@@ -2,37 +2,19 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use mcode_agent::{Entry, EntryId, Failure, FailureKind, History, Journal, Notice, Severity};
-use mcode_store::{NewEntry, Store, StoreError, StoredEntry};
+use mcode_store::{Change, Store, StoreError, StoredEntry};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Event, Session};
-
-pub(crate) struct Position {
-    head: Option<EntryId>,
-    /// The latest head at which every call had its result.
-    settled: Option<EntryId>,
-    /// The first entry added since the session was opened or rewound. All its later ones lead to the head.
-    unbroken_since: Option<EntryId>,
-    /// State that is stored with the next entry.
-    staged: Vec<(String, String)>,
-}
-
-impl Position {
-    pub(crate) fn at(head: Option<EntryId>) -> Self {
-        Self { head, settled: head, unbroken_since: None, staged: Vec::new() }
-    }
-}
-
-pub fn storage_failure(error: StoreError) -> Failure {
-    Failure::new(FailureKind::Storage, error)
-}
+use crate::{Event, Session, storage_failure};
 
 fn to_json(value: &impl Serialize) -> Result<String, Failure> {
     serde_json::to_string(value).map_err(|error| Failure::new(FailureKind::Storage, format!("cannot store: {error}")))
 }
 
+#[async_trait]
 impl Journal for Session {
     fn append(&self, entry: &Entry) -> Result<EntryId, Failure> {
         if let (Entry::Reply { reply, .. }, Some(model)) = (entry, self.answering_model()) {
@@ -40,16 +22,15 @@ impl Journal for Session {
         }
         let id = {
             let mut position = self.position.lock();
-            let new = NewEntry {
-                session: self.id.as_str(),
-                parent: position.head.map(|head| head.0),
-                kind: entry.kind(),
-                body: to_json(entry)?,
-                state: &std::mem::take(&mut position.staged),
-            };
-            let id = EntryId(self.engine.store()?.append(new).map_err(storage_failure)?);
-            position.unbroken_since.get_or_insert(id);
-            *position.head.insert(id)
+            let mut changes = position.take_staged();
+            changes.push(Change::Entry { kind: entry.kind().to_owned(), body: to_json(entry)? });
+            match self.save_at(&mut position, changes)? {
+                Some(id) => {
+                    position.advance(id);
+                    id
+                }
+                None => position.defer(entry.clone()),
+            }
         };
         self.emit(Event::Recorded(id, entry));
         Ok(id)
@@ -60,6 +41,14 @@ impl Journal for Session {
         entry
     }
 
+    async fn flush(&self) -> Result<(), Failure> {
+        Session::flush(self).await
+    }
+
+    fn final_id(&self, id: EntryId) -> EntryId {
+        self.position.lock().final_id(id)
+    }
+
     fn entry(&self, id: EntryId) -> Result<Entry, Failure> {
         or_notice(id, self.engine.store()?.body(id.0))
     }
@@ -68,7 +57,7 @@ impl Journal for Session {
 /// An entry that cannot be read becomes a notice that says so, and the rest of the session still opens.
 fn or_notice(id: EntryId, read: Result<Entry, StoreError>) -> Result<Entry, Failure> {
     match read {
-        Err(error @ StoreError::Unreadable(_)) => {
+        Err(error) if error.is_lost_record() => {
             let text = format!("Entry {} of this session is left out, because {error}.", id.0);
             Ok(Entry::Notice(Notice { severity: Severity::Warning, text }))
         }
@@ -82,6 +71,7 @@ pub(crate) fn entries(store: &Store, path: &[StoredEntry]) -> impl Iterator<Item
 }
 
 impl Session {
+    /// The latest entry that is in the database. During a call, that is the call's own or a later one.
     pub fn head(&self) -> Option<EntryId> {
         self.position.lock().head
     }
@@ -97,14 +87,20 @@ impl Session {
         Ok(path.first().is_some_and(|stored| stored.id == entry.0))
     }
 
-    /// The latest head at which no call was waiting for its result.
+    /// The latest head at which no call was waiting for its result. Flush first.
     pub fn settled_head(&self) -> Option<EntryId> {
-        self.position.lock().settled
+        let position = self.position.lock();
+        position.settled.map(|id| position.final_id(id))
     }
 
     pub(crate) fn settle(&self) {
         let mut position = self.position.lock();
-        position.settled = position.head;
+        position.settled = position.tip();
+    }
+
+    /// The entries that follow the head.
+    pub(crate) fn deferred_entries(&self) -> Vec<(EntryId, Entry)> {
+        self.position.lock().deferred.clone()
     }
 
     pub(crate) fn restore_history(self: &Arc<Self>) -> Result<History, Failure> {
@@ -117,7 +113,11 @@ impl Session {
 
     /// The history as it is stored. A tool has no other way to it, since its turn holds the session's own.
     pub fn read_history(self: &Arc<Self>) -> Result<History, Failure> {
-        let (store, head) = (self.engine.store()?, self.head().map(|head| head.0));
+        let store = self.engine.store()?;
+        let (head, deferred) = {
+            let position = self.position.lock();
+            (position.head.map(|head| head.0), position.deferred.clone())
+        };
         let path = store.path(head, |entry| entry.kind == "compaction").map_err(storage_failure)?;
         let entries = entries(store, &path).zip(&path).map(|(read, stored)| {
             // A notice that was not stored as one stands for an unreadable entry.
@@ -133,17 +133,22 @@ impl Session {
             self.stage_state("cacheKey", &self.id.as_str());
             self.id.to_string()
         });
-        History::read(self.clone(), cache_key, entries)
+        History::read(self.clone(), cache_key, entries.chain(deferred.into_iter().map(Ok)))
     }
 
     /// Continues the session from `entry`, or from its very start. What came after stays in the store.
     pub fn move_head(self: &Arc<Self>, entry: Option<EntryId>) -> Result<(), Failure> {
         let busy = |_| Failure::new(FailureKind::Busy, "a turn is running; stop it first");
         let mut history = self.history.try_lock().map_err(busy)?;
-        self.engine.store()?.set_head(self.id.as_str(), entry.map(|entry| entry.0)).map_err(storage_failure)?;
         {
             let mut position = self.position.lock();
-            (position.head, position.unbroken_since) = (entry, None);
+            let entry = entry.map(|entry| position.final_id(entry));
+            if entry != position.tip() {
+                self.save_at(&mut position, vec![Change::Head(entry.map(|entry| entry.0))])?;
+                position.head = entry;
+                position.unbroken_since = None;
+                position.deferred.clear();
+            }
         }
         *history = Some(self.restore_history()?);
         self.emit(Event::Rewound);
@@ -158,14 +163,18 @@ impl Session {
 
     /// A value that was saved with this session. A fork inherits it, unless its key starts with `own/`.
     pub fn state<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
-        let read = self.engine.store().ok()?.state(self.id.as_str(), key);
+        let deferred = self.position.lock().deferred_state(key);
+        let read = match deferred {
+            Some(json) => Ok(Some(json)),
+            None => self.engine.store.state(self.id.as_str(), key),
+        };
         let value = read.and_then(|json| Ok(json.map(|json| serde_json::from_str(&json)).transpose()?));
         value.inspect_err(|error| tracing::warn!(key, %error, "stored state is unreadable")).ok()?
     }
 
     pub fn save_state(&self, key: &str, value: &impl Serialize) -> Result<(), Failure> {
         self.position.lock().staged.retain(|(staged, _)| staged != key);
-        self.engine.store()?.set_state(self.id.as_str(), key, &to_json(value)?).map_err(storage_failure)
+        self.save(vec![Change::State { key: key.to_owned(), value: to_json(value)? }])
     }
 
     /// Saves a value together with the next entry, which costs no write of its own: both are stored, or neither.
@@ -181,7 +190,7 @@ impl Session {
     }
 
     pub fn save_staged_state(&self) -> Result<(), Failure> {
-        let (store, staged) = (self.engine.store()?, std::mem::take(&mut self.position.lock().staged));
-        staged.iter().try_for_each(|(key, json)| store.set_state(self.id.as_str(), key, json)).map_err(storage_failure)
+        let staged = self.position.lock().take_staged();
+        if staged.is_empty() { Ok(()) } else { self.save(staged) }
     }
 }

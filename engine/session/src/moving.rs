@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mcode_agent::{Failure, Severity};
 use mcode_host::path::resolve;
 
-use crate::{ClientId, Engine, Kind, Open, Session, SessionId, SessionOptions, storage_failure, workspace_name};
+use crate::{ClientId, Engine, Kind, Open, Session, SessionId, SessionOptions, workspace_name};
 
 impl Engine {
     /// Resumes a session for a client that is in `cwd`. It stays in its own folder, or moves to `cwd` if that is gone.
@@ -25,7 +25,8 @@ impl Engine {
         let moves = is_gone && cwd.is_dir() && self.close_unless_in_use(id, client).await;
         if moves {
             let _claim = self.claim(id)?;
-            self.store()?.move_session(id.as_str(), &row.cwd, &workspace_name(cwd)?).map_err(storage_failure)?;
+            let new = workspace_name(cwd)?;
+            self.with_store(|store| store.move_session(id.as_str(), &row.cwd, &new)).await?;
         }
         let session = self.open(Open::Resume(id.clone()), options).await?;
         let old = &row.cwd;

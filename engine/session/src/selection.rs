@@ -6,6 +6,7 @@ use mcode_agent::{Failure, FailureKind, Severity};
 use mcode_config::{Config, Paths};
 use mcode_model::Model;
 use mcode_providers::ResolveError;
+use mcode_store::Change;
 use serde::{Deserialize, Serialize};
 
 use crate::{Event, Kit, Session, SessionOptions, Setting, SettingCategory, SettingState, SettingValue};
@@ -141,7 +142,7 @@ impl Session {
                 kept.effort = self.state(KEY).filter(|it: &Selection| it.model == kept.model).and_then(|it| it.effort);
             }
             self.save_state(KEY, &kept)?;
-            self.engine.store()?.set_model(self.id.as_str(), &model.reference()).map_err(crate::storage_failure)?;
+            self.save(vec![Change::Model(model.reference())])?;
         }
         let mut selected = self.selected.lock();
         (selected.selection, selected.model) = (selection, Some(model.clone()));

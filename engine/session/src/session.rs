@@ -8,17 +8,17 @@ use futures_util::future::join_all;
 use mcode_agent::{Answer, EntryId, Failure, FailureKind, Gate, History, Toolbox};
 use mcode_config::Config;
 use mcode_model::ToolCall;
-use mcode_store::{Claim, Kind, SessionRow};
+use mcode_store::{Change, Claim, Kind, SessionRow};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::audience::Audience;
 use crate::budget::Spending;
 use crate::inbox::Inbox;
-use crate::journal::Position;
 use crate::selection::Selected;
+use crate::writer::Position;
 use crate::{Background, Command, Engine, Equip, Event, Kit, Parts, SessionOptions, SettingState, Workspace};
-use crate::{ask_user, briefing, runner, selection, storage_failure, todos};
+use crate::{ask_user, briefing, runner, selection, todos};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct SessionId(pub Arc<str>);
@@ -141,7 +141,7 @@ impl Session {
         }
         let gate = kit.gate.clone().ok_or_else(|| Failure::new(FailureKind::Internal, "no feature supplied a gate"))?;
         let tools = kit.tools.iter().map(|tool| (tool.spec(), tool.clone())).collect();
-        let toolbox = Toolbox::new(tools, kit.shelf.clone(), kit.extensions.clone(), gate, self.clone());
+        let toolbox = Toolbox::new(tools, kit.shelf.clone(), kit.extensions.clone(), gate, self.clone(), self.clone());
         *self.equipment.lock() = Some(Arc::new(Equipment { kit, toolbox }));
         *self.history.lock().await = Some(self.restore_history()?);
         Ok(())
@@ -209,7 +209,7 @@ impl Session {
     ) -> Result<Answer, Failure> {
         let id = format!("inner_{}", uuid::Uuid::new_v4().simple());
         let call = ToolCall { id, name: tool.to_owned(), arguments: arguments.to_string(), opaque: None };
-        self.equipment()?.toolbox.answer_inner(parent, call, self, cancel).await
+        self.equipment()?.toolbox.answer_inner(parent, call, cancel).await
     }
 
     pub fn runs_in_parallel(&self, tool: &str) -> bool {
@@ -241,7 +241,7 @@ impl Session {
     }
 
     pub fn set_title(&self, title: &str) -> Result<(), Failure> {
-        self.engine.store()?.set_title(self.id.as_str(), title).map_err(storage_failure)?;
+        self.save(vec![Change::Title(title.to_owned())])?;
         *self.title.lock() = Some(title.to_owned());
         self.emit(Event::Title(title));
         Ok(())
@@ -267,8 +267,9 @@ impl Session {
         let equipment = self.equipment.lock().take();
         drop(equipment);
         self.parts.clear();
+        self.close_writer().await;
         if self.kind == Kind::Side
-            && let Err(error) = self.engine.erase(&self.id)
+            && let Err(error) = self.engine.erase(&self.id).await
         {
             tracing::warn!(%error, "a side chat was not deleted");
         }

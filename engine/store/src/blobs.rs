@@ -1,11 +1,12 @@
 //! Long strings, such as images and whole files, are stored once however many entries hold them.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 use serde_json::Value;
 
-use crate::Result;
+use crate::{Result, StoreError};
 
 const MIN_BLOB_BYTES: usize = 8 * 1024;
 
@@ -13,15 +14,15 @@ const MIN_BLOB_BYTES: usize = 8 * 1024;
 type Places = BTreeMap<String, String>;
 
 /// Moves the long strings of `body` into the blob table. Returns what is left, and where they belong.
-pub(crate) fn take_out(connection: &Connection, body: String) -> Result<(String, Option<String>)> {
+pub(crate) fn take_out<'a>(connection: &Connection, body: &'a str) -> Result<(Cow<'a, str>, Option<String>)> {
     if body.len() < MIN_BLOB_BYTES {
-        return Ok((body, None));
+        return Ok((body.into(), None));
     }
-    let (mut value, mut places) = (serde_json::from_str(&body)?, Places::new());
-    drop(body);
+    let mut value = serde_json::from_str(body)?;
+    let mut places = Places::new();
     take_out_of(connection, &mut value, String::new(), &mut places)?;
     let places = (!places.is_empty()).then(|| serde_json::to_string(&places)).transpose()?;
-    Ok((value.to_string(), places))
+    Ok((value.to_string().into(), places))
 }
 
 fn take_out_of(connection: &Connection, value: &mut Value, pointer: String, places: &mut Places) -> Result<()> {
@@ -53,7 +54,7 @@ pub(crate) fn put_back(connection: &Connection, body: &str, places: &[u8]) -> Re
     let mut select = connection.prepare_cached("SELECT body FROM blobs WHERE hash = ?1")?;
     for (pointer, hash) in serde_json::from_slice::<Places>(places)? {
         if let Some(place) = value.pointer_mut(&pointer) {
-            *place = Value::String(select.query_one([hash], |row| row.get(0))?);
+            *place = Value::String(select.query_one([hash], |row| row.get(0)).optional()?.ok_or(StoreError::Missing)?);
         }
     }
     Ok(value)

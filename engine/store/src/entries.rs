@@ -3,20 +3,10 @@
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::de::DeserializeOwned;
 
-use crate::{Result, Store, blobs, now, state};
+use crate::{Result, Store, StoreError, blobs};
 
 /// Enough to spread the cost of a transaction, and few enough to hold at once.
 const BODIES_PER_READ: usize = 32;
-
-pub struct NewEntry<'a> {
-    pub session: &'a str,
-    pub parent: Option<i64>,
-    pub kind: &'a str,
-    /// JSON.
-    pub body: String,
-    /// Keys and JSON values that are stored with the entry, or not at all.
-    pub state: &'a [(String, String)],
-}
 
 /// What is known of an entry without reading its body.
 #[derive(Debug, Clone, PartialEq)]
@@ -28,22 +18,6 @@ pub struct StoredEntry {
 }
 
 impl Store {
-    /// Adds an entry and makes it its session's head.
-    pub fn append(&self, entry: NewEntry<'_>) -> Result<i64> {
-        self.write(|transaction| {
-            let ((body, blobs), at) = (blobs::take_out(transaction, entry.body)?, now());
-            let insert = "INSERT INTO entries (parent, session, kind, at, blobs, body) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-            let row = (entry.parent, entry.session, entry.kind, at, blobs, body);
-            let id = transaction.prepare_cached(insert)?.insert(row)?;
-            let advance = "UPDATE sessions SET head = ?2, updated_at = ?3 WHERE id = ?1";
-            transaction.prepare_cached(advance)?.execute((entry.session, id, at))?;
-            for (key, value) in entry.state {
-                state::put(transaction, entry.session, key, value)?;
-            }
-            Ok(id)
-        })
-    }
-
     /// The entries that lead to `head`, oldest first. The path starts at the latest entry that `is_start` accepts.
     pub fn path(&self, head: Option<i64>, mut is_start: impl FnMut(&StoredEntry) -> bool) -> Result<Vec<StoredEntry>> {
         self.read(|transaction| {
@@ -62,13 +36,14 @@ impl Store {
     }
 
     pub fn body<T: DeserializeOwned>(&self, entry: i64) -> Result<T> {
-        body_of(&self.connection.lock(), entry)
+        self.read(|transaction| body_of(transaction, entry))
     }
 
     /// The body of each of `entries`. The store is free for other calls between one item and the next.
     pub fn bodies<T: DeserializeOwned>(&self, entries: &[StoredEntry]) -> impl Iterator<Item = Result<T>> {
         entries.chunks(BODIES_PER_READ).flat_map(|batch| {
-            let bodies = self.read(|transaction| Ok(batch.iter().map(|it| body_of(transaction, it.id)).collect()));
+            let bodies =
+                self.read(|transaction| Ok(batch.iter().map(|it| self.explain(body_of(transaction, it.id))).collect()));
             bodies.unwrap_or_else(|error| vec![Err(error)])
         })
     }
@@ -77,7 +52,7 @@ impl Store {
 fn body_of<T: DeserializeOwned>(connection: &Connection, entry: i64) -> Result<T> {
     let mut select = connection.prepare_cached("SELECT body, blobs FROM entries WHERE id = ?1")?;
     let mut rows = select.query([entry])?;
-    let row = rows.next()?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+    let row = rows.next()?.ok_or(StoreError::Missing)?;
     // What is not text then fails as unreadable JSON.
     let body = row.get_ref(0)?.as_str().unwrap_or_default();
     Ok(match row.get_ref(1)?.as_bytes() {

@@ -4,21 +4,28 @@
 //! copies nothing.
 //!
 //! Invariant: once a call here returns, its change survives the end of the process.
+//! Invariant: no call waits for another writer, except those that say that they block.
 //! Invariant: an entry's body is JSON that this crate does not interpret.
 
+mod backlog;
 mod blobs;
+mod changes;
 mod claim;
 mod database;
 mod entries;
+mod recovery;
 mod search;
 mod sessions;
 mod state;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+pub use backlog::Backlog;
+pub use changes::Change;
 pub use claim::Claim;
-pub use database::Store;
-pub use entries::{NewEntry, StoredEntry};
+pub use database::{LOCK_TIMEOUT, Store};
+pub use entries::StoredEntry;
+use mcode_host::holder::Holder;
 pub use sessions::{Archived, Filter, Kind, NewSession, SessionRow};
 
 #[derive(Debug, thiserror::Error)]
@@ -30,10 +37,34 @@ pub enum StoreError {
     Newer { path: PathBuf, found: u32 },
     #[error("cannot use {path}: {source}")]
     File { path: PathBuf, source: std::io::Error },
+    #[error("{path} is locked by {}", holder_and_advice(lock, path))]
+    Locked { path: PathBuf, lock: PathBuf },
+    #[error("{0} is damaged; try again, and mcode sets it aside and recovers what it can")]
+    Damaged(PathBuf),
+    #[error("a stored record is missing")]
+    Missing,
     #[error("the session store failed: {0}; check the free space and the permissions of mcode's data directory")]
     Sqlite(#[from] rusqlite::Error),
     #[error("a stored record is unreadable: {0}")]
     Unreadable(#[from] serde_json::Error),
+}
+
+impl StoreError {
+    /// Whether the same call can succeed once the other writer, or a recovery, has finished.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self, Self::Locked { .. } | Self::Damaged(_))
+    }
+
+    /// Whether one record is lost, while the rest can be read.
+    pub fn is_lost_record(&self) -> bool {
+        matches!(self, Self::Missing | Self::Unreadable(_))
+    }
+}
+
+/// Asked only when the error is shown, since most locks are gone at the next attempt.
+fn holder_and_advice(lock: &Path, database: &Path) -> String {
+    let holder = Holder::of(lock).or_else(|| Holder::of(database));
+    format!("{holder}; {}", holder.advice())
 }
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -41,6 +72,11 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 /// Milliseconds since 1970, the unit of every stored time.
 fn now() -> i64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+}
+
+/// Hashed, because an id comes from a client and must not be able to name a path.
+fn file_name_for(session: &str) -> String {
+    mcode_host::content_hash(session.as_bytes())[..32].to_owned()
 }
 
 #[cfg(test)]

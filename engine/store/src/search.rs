@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::database::in_transaction;
 use crate::{Result, Store};
 
 /// Chinese and Japanese put no spaces between words, so each of their characters is a word to the index, and a
@@ -19,47 +20,51 @@ fn spaced(text: &str) -> String {
 }
 
 impl Store {
-    /// The next entries that the index lacks, of the two kinds that hold what was said.
+    /// The next entries that the index lacks, of the two kinds that hold what was said. This blocks.
     pub fn unindexed(&self, limit: u32) -> Result<Vec<i64>> {
-        let connection = self.connection.lock();
-        let mut select = connection.prepare_cached(
-            "SELECT id FROM entries WHERE id > (SELECT coalesce(max(entry), 0) FROM indexed)
-             AND kind IN ('prompt', 'reply') AND session IS NOT NULL ORDER BY id LIMIT ?1",
-        )?;
-        Ok(select.query_map([limit], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
-    }
-
-    /// Takes entries in the order that [`Store::unindexed`] gave them.
-    pub fn index(&self, texts: &[(i64, String)]) -> Result<()> {
-        self.write(|transaction| {
-            let claim = "INSERT OR IGNORE INTO indexed SELECT id, session FROM entries WHERE id = ?1";
-            let mut claim = transaction.prepare_cached(claim)?;
-            let mut insert = transaction.prepare_cached("INSERT INTO words (rowid, text) VALUES (?1, ?2)")?;
-            for (entry, text) in texts {
-                // Another engine may have indexed it meanwhile.
-                if claim.execute([entry])? == 1 {
-                    insert.execute((entry, spaced(text)))?;
-                }
-            }
-            Ok(())
+        self.in_background(|connection| {
+            let mut select = connection.prepare(
+                "SELECT id FROM entries WHERE id > (SELECT coalesce(max(entry), 0) FROM indexed)
+                 AND kind IN ('prompt', 'reply') AND session IS NOT NULL ORDER BY id LIMIT ?1",
+            )?;
+            Ok(select.query_map([limit], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
         })
     }
 
-    /// Each session that has `phrase`, or a longer form of its last word, and the first entry that does.
-    pub fn sessions_with(&self, phrase: &str) -> Result<HashMap<String, i64>> {
-        let connection = self.connection.lock();
-        let select = "SELECT session, entry FROM words JOIN indexed ON entry = words.rowid WHERE words MATCH ?1";
-        let mut select = connection.prepare_cached(select)?;
-        let mut rows = select.query([format!("\"{}\" *", spaced(phrase).replace(['"', '\0'], " "))])?;
-        let mut found = HashMap::new();
-        while let Some(row) = rows.next()? {
-            let session = row.get_ref(0)?.as_str().unwrap_or_default();
-            if !found.contains_key(session) {
-                found.insert(session.to_owned(), row.get(1)?);
-            }
-        }
-        Ok(found)
+    /// Takes entries in the order that [`Store::unindexed`] gave them. This blocks.
+    pub fn index(&self, texts: &[(i64, String)]) -> Result<()> {
+        self.in_background(|connection| in_transaction(connection, |transaction| add(transaction, texts)))
     }
+
+    /// Each session that has `phrase`, or a longer form of its last word, and the first entry that does. This blocks.
+    pub fn sessions_with(&self, phrase: &str) -> Result<HashMap<String, i64>> {
+        self.in_background(|connection| {
+            let select = "SELECT session, entry FROM words JOIN indexed ON entry = words.rowid WHERE words MATCH ?1";
+            let mut select = connection.prepare(select)?;
+            let mut rows = select.query([format!("\"{}\" *", spaced(phrase).replace(['"', '\0'], " "))])?;
+            let mut found = HashMap::new();
+            while let Some(row) = rows.next()? {
+                let session = row.get_ref(0)?.as_str().unwrap_or_default();
+                if !found.contains_key(session) {
+                    found.insert(session.to_owned(), row.get(1)?);
+                }
+            }
+            Ok(found)
+        })
+    }
+}
+
+fn add(connection: &rusqlite::Connection, texts: &[(i64, String)]) -> Result<()> {
+    let mut claim =
+        connection.prepare("INSERT OR IGNORE INTO indexed SELECT id, session FROM entries WHERE id = ?1")?;
+    let mut insert = connection.prepare("INSERT INTO words (rowid, text) VALUES (?1, ?2)")?;
+    for (entry, text) in texts {
+        // Another engine may have indexed it meanwhile.
+        if claim.execute([entry])? == 1 {
+            insert.execute((entry, spaced(text)))?;
+        }
+    }
+    Ok(())
 }
 
 /// Removes the words of deleted sessions, and rewrites the index so that no trace of them stays in it.

@@ -1,7 +1,8 @@
 //! Creating, listing and deleting sessions.
 
-use rusqlite::{OptionalExtension, Row, ToSql};
+use rusqlite::{Connection, OptionalExtension, Row};
 
+use crate::database::in_transaction;
 use crate::{Result, Store, blobs, now, search, state};
 
 const COLUMNS: &str = "id, kind, parent, cwd, title, model, head, archived, created_at, updated_at, base NOTNULL";
@@ -107,7 +108,9 @@ impl Store {
 
     pub fn session(&self, id: &str) -> Result<Option<SessionRow>> {
         let select = format!("SELECT {COLUMNS} FROM sessions WHERE id = ?1");
-        Ok(self.connection.lock().prepare_cached(&select)?.query_one([id], SessionRow::read).optional()?)
+        self.read(|transaction| {
+            Ok(transaction.prepare_cached(&select)?.query_one([id], SessionRow::read).optional()?)
+        })
     }
 
     /// The latest first.
@@ -123,71 +126,53 @@ impl Store {
         let (time, id) = filter.after.unzip();
         let values =
             (filter.cwd, archived, time, id, serde_json::to_string(filter.open)?, filter.limit, filter.kind.as_str());
-        let connection = self.connection.lock();
-        let rows = connection.prepare(&select)?.query_map(values, SessionRow::read)?.collect::<rusqlite::Result<_>>();
-        Ok(rows?)
-    }
-
-    pub fn set_title(&self, id: &str, title: &str) -> Result<()> {
-        self.set_column(id, "title", &title)
-    }
-
-    pub fn set_model(&self, id: &str, model: &str) -> Result<()> {
-        self.set_column(id, "model", &model)
+        self.read(|transaction| {
+            let mut select = transaction.prepare(&select)?;
+            Ok(select.query_map(values, SessionRow::read)?.collect::<rusqlite::Result<_>>()?)
+        })
     }
 
     /// Gives a session another folder, and with it those of its subagents that worked in the same one.
     pub fn move_session(&self, id: &str, from: &str, to: &str) -> Result<()> {
         let update = "UPDATE sessions SET cwd = ?3 WHERE cwd = ?2 AND ?1 IN (id, parent)";
-        self.connection.lock().execute(update, (id, from, to))?;
-        Ok(())
+        self.write(|transaction| Ok(transaction.execute(update, (id, from, to)).map(drop)?))
     }
 
-    pub fn set_archived(&self, id: &str, archived: bool) -> Result<()> {
-        self.set_column(id, "archived", &archived)
-    }
-
-    /// When it was created and last changed, for a session that was made elsewhere.
-    pub fn set_times(&self, id: &str, (created, updated): (i64, i64)) -> Result<()> {
-        self.set_column(id, "created_at", &created)?;
-        self.set_column(id, "updated_at", &updated)
-    }
-
-    /// The entries after the new head stay, so the move can be undone.
-    pub fn set_head(&self, id: &str, head: Option<i64>) -> Result<()> {
-        self.set_column(id, "head", &head)
-    }
-
-    fn set_column(&self, id: &str, column: &'static str, value: &dyn ToSql) -> Result<()> {
-        self.connection.lock().execute(&format!("UPDATE sessions SET {column} = ?2 WHERE id = ?1"), (id, value))?;
-        Ok(())
-    }
-
-    /// Deletes a session with its subagents, and overwrites whatever of its history no fork needs.
+    /// Deletes a session with its subagents, and overwrites whatever of its history no fork needs. This blocks.
     pub fn delete(&self, id: &str) -> Result<()> {
-        self.write(|transaction| {
-            transaction.pragma_update(None, "secure_delete", true)?;
-            let family = "WITH RECURSIVE family (id) AS (
-                              SELECT ?1 UNION SELECT s.id FROM sessions AS s JOIN family ON s.parent = family.id)";
-            for change in [
-                "UPDATE entries SET session = NULL WHERE session IN family",
-                "DELETE FROM state WHERE session IN family",
-                "DELETE FROM sessions WHERE id IN family",
-            ] {
-                transaction.execute(&format!("{family} {change}"), [id])?;
-            }
-            transaction.execute(
-                "WITH RECURSIVE shared (id) AS (
-                     SELECT base FROM sessions WHERE base IS NOT NULL
-                     UNION SELECT parent FROM entries JOIN shared USING (id) WHERE parent IS NOT NULL)
-                 DELETE FROM entries WHERE session IS NULL AND id NOT IN shared",
-                [],
-            )?;
-            search::forget_deleted(transaction)?;
-            blobs::delete_unused(transaction)
-        })?;
-        // A lock file that stays behind is empty, and harms nothing.
+        let family =
+            self.in_background(|connection| in_transaction(connection, |transaction| erase(transaction, id)))?;
+        for member in family {
+            // Most sessions have no backlog, and a lock file that stays behind harms nothing.
+            let _ = std::fs::remove_file(self.backlog_path(&member));
+        }
         let _ = std::fs::remove_file(self.claim_path(id));
         Ok(())
     }
+}
+
+/// Returns the ids of the sessions that it deleted.
+fn erase(connection: &Connection, id: &str) -> Result<Vec<String>> {
+    connection.pragma_update(None, "secure_delete", true)?;
+    let family = "WITH RECURSIVE family (id) AS (
+                      SELECT ?1 UNION SELECT s.id FROM sessions AS s JOIN family ON s.parent = family.id)";
+    let mut members = connection.prepare(&format!("{family} SELECT id FROM family"))?;
+    let members = members.query_map([id], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
+    for change in [
+        "UPDATE entries SET session = NULL WHERE session IN family",
+        "DELETE FROM state WHERE session IN family",
+        "DELETE FROM sessions WHERE id IN family",
+    ] {
+        connection.execute(&format!("{family} {change}"), [id])?;
+    }
+    connection.execute(
+        "WITH RECURSIVE shared (id) AS (
+             SELECT base FROM sessions WHERE base IS NOT NULL
+             UNION SELECT parent FROM entries JOIN shared USING (id) WHERE parent IS NOT NULL)
+         DELETE FROM entries WHERE session IS NULL AND id NOT IN shared",
+        [],
+    )?;
+    search::forget_deleted(connection)?;
+    blobs::delete_unused(connection)?;
+    Ok(members)
 }

@@ -4,29 +4,37 @@
 
 use rusqlite::{Connection, OptionalExtension};
 
-use crate::{Result, Store};
+use crate::{Change, Result, Store};
 
 impl Store {
     pub fn state(&self, session: &str, key: &str) -> Result<Option<String>> {
-        let connection = self.connection.lock();
-        let mut select = connection.prepare_cached("SELECT value FROM state WHERE session = ?1 AND key = ?2")?;
-        Ok(select.query_one((session, key), |row| row.get(0)).optional()?)
+        self.read(|transaction| get(transaction, session, key))
     }
 
-    /// Visits the values of every session whose key starts with `prefix`.
+    /// Visits the values of every session whose key starts with `prefix`. This blocks.
     pub fn each_state(&self, prefix: &str, mut visit: impl FnMut(&str)) -> Result<()> {
-        let connection = self.connection.lock();
-        let mut select = connection.prepare("SELECT value FROM state WHERE instr(key, ?1) = 1")?;
-        let mut rows = select.query([prefix])?;
-        while let Some(row) = rows.next()? {
-            visit(row.get_ref(0)?.as_str().unwrap_or_default());
+        // Backlogs come first, so that one that is committed meanwhile is seen twice rather than never.
+        for change in self.all_backlogs()?.iter().flat_map(|backlog| backlog.changes()) {
+            if let Change::State { key, value } = change
+                && key.starts_with(prefix)
+            {
+                visit(value);
+            }
         }
-        Ok(())
+        self.in_background(|connection| {
+            let mut select = connection.prepare("SELECT value FROM state WHERE instr(key, ?1) = 1")?;
+            let mut rows = select.query([prefix])?;
+            while let Some(row) = rows.next()? {
+                visit(row.get_ref(0)?.as_str().unwrap_or_default());
+            }
+            Ok(())
+        })
     }
+}
 
-    pub fn set_state(&self, session: &str, key: &str, value: &str) -> Result<()> {
-        put(&self.connection.lock(), session, key, value)
-    }
+pub(crate) fn get(connection: &Connection, session: &str, key: &str) -> Result<Option<String>> {
+    let mut select = connection.prepare_cached("SELECT value FROM state WHERE session = ?1 AND key = ?2")?;
+    Ok(select.query_one((session, key), |row| row.get(0)).optional()?)
 }
 
 pub(crate) fn put(connection: &Connection, session: &str, key: &str, value: &str) -> Result<()> {

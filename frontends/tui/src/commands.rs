@@ -72,7 +72,7 @@ commands! {
     "login" "" "Connect a provider, with a key or by signing in" => provider::login;
     "logout" "" "Forget a provider's saved key and sign-in" => provider::logout;
     "feedback" "[what went wrong]" "Write a redacted report for you to send" => feedback::write;
-    "doctor" "" "Check the config, providers, sandbox and terminal" => doctor::doctor;
+    "doctor" "" "Check the config, providers, sandbox, sessions and terminal" => doctor::doctor;
     "update" "[--from URL]" "Look for a newer mcode, and install it if you agree" => update::update;
     "changelog" "" "Show what each version changed" => update::changelog;
 

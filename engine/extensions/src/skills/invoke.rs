@@ -11,13 +11,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Skill, listing};
+use super::{SKILL_TOOL, Skill, listing};
 use crate::{catalog, may_use};
+
+pub(super) const INVOKED: &str = "The user invoked /";
 
 pub(crate) fn equip(session: &Arc<Session>, kit: &mut Kit) {
     kit.tool(SkillTool(session.clone()));
     let (for_section, for_list, session) = (session.clone(), session.clone(), session.clone());
-    kit.section("the skills", move || match may_use(&for_section, &[], &["skill"]) {
+    kit.section("the skills", move || match may_use(&for_section, &[], &[SKILL_TOOL]) {
         true => listing(catalog(&for_section).skills.values()),
         false => String::new(),
     });
@@ -44,8 +46,7 @@ fn list(session: &Session) -> String {
 fn command(session: &Arc<Session>, skill: &Skill) -> Command {
     let (session, invoked) = (session.clone(), skill.clone());
     let expand = move |arguments: String| {
-        let text =
-            load(&session, &invoked, &arguments).map(|text| format!("The user invoked /{}:\n\n{text}", invoked.name));
+        let text = load(&session, &invoked, &arguments).map(|text| format!("{INVOKED}{}:\n\n{text}", invoked.name));
         std::future::ready(text.map(|text| vec![Content::Text(text)]))
     };
     let hint = skill.argument_hint.as_deref().unwrap_or("instructions");
@@ -72,7 +73,7 @@ struct SkillTool(Arc<Session>);
 #[async_trait]
 impl Tool for SkillTool {
     fn spec(&self) -> ToolSpec {
-        tool_spec::<Arguments>("skill", "Load the instructions of a listed skill.")
+        tool_spec::<Arguments>(SKILL_TOOL, "Load the instructions of a listed skill.")
     }
 
     fn is_offered_to(&self, _model: &Model) -> bool {

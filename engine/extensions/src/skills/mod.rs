@@ -16,6 +16,7 @@ use crate::plugins::{Plugin, PluginFolders};
 /// The list is paid for in every request, so past this its descriptions are shortened.
 const LISTING_BYTES: usize = 16 * 1024;
 const MAX_BODY_BYTES: usize = 128 * 1024;
+pub const SKILL_TOOL: &str = "skill";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SkillKind {
@@ -74,6 +75,15 @@ impl Skill {
             SkillKind::Command => text,
         })
     }
+}
+
+/// The name of the skill whose [`Skill::instructions`] `text` is, whether the model loaded it or the user invoked it.
+pub fn skill_name_in(text: &str) -> Option<&str> {
+    let instructions = match text.strip_prefix(invoke::INVOKED) {
+        Some(rest) => rest.split_once("\n\n")?.1,
+        None => text,
+    };
+    Some(instructions.strip_prefix("Skill `")?.split_once("`.")?.0)
 }
 
 /// Puts `arguments` where `template` asks for them, or else after it. A skill has no `$1`, as its scripts use that.

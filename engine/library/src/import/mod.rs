@@ -5,10 +5,11 @@ mod message;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::sync::Arc;
 
 use mcode_agent::{Entry, Failure, FailureKind, Notice, Severity};
-use mcode_session::{Engine, storage_failure};
-use mcode_store::{NewEntry, NewSession, Store};
+use mcode_session::{Engine, blocking, storage_failure};
+use mcode_store::{Change, NewSession};
 
 use self::message::Line;
 
@@ -34,7 +35,7 @@ struct Original {
 }
 
 /// Each session keeps its id, so a second import adds only what is new.
-pub async fn import(engine: &Engine) -> Result<Imported, Failure> {
+pub async fn import(engine: &Arc<Engine>) -> Result<Imported, Failure> {
     let (store, root, mut imported) = (engine.store()?, engine.paths.data.join("v2"), Imported::default());
     let database = root.join("sqlite").join(DATABASE);
     if !database.exists() {
@@ -58,9 +59,11 @@ pub async fn import(engine: &Engine) -> Result<Imported, Failure> {
         match mcode_host::platform::open_regular(&messages) {
             Ok(file) => {
                 if is_unfinished {
-                    store.delete(id).map_err(storage_failure)?;
+                    let engine = engine.clone();
+                    let id = id.to_owned();
+                    blocking(move || engine.store()?.delete(&id).map_err(storage_failure)).await?;
                 }
-                let damaged = copy(engine, store, &original, file).await?;
+                let damaged = copy(engine, &original, file).await?;
                 imported.new += 1;
                 imported
                     .problems
@@ -94,12 +97,14 @@ fn list(database: &Path, scratch: &Path) -> Result<Vec<Original>, Box<dyn std::e
 }
 
 /// Returns how many lines were unreadable.
-async fn copy(engine: &Engine, store: &Store, original: &Original, file: File) -> Result<usize, Failure> {
+async fn copy(engine: &Engine, original: &Original, file: File) -> Result<usize, Failure> {
     let (session, limits) = (original.id.as_str(), engine.config()?.request_media.image);
-    store.set_state(session, UNFINISHED, "true").map_err(storage_failure)?;
-    store.create(&NewSession { id: session, cwd: &original.cwd, ..NewSession::default() }).map_err(storage_failure)?;
+    let unfinished = |value: bool| Change::State { key: UNFINISHED.to_owned(), value: value.to_string() };
+    let new = NewSession { id: session, cwd: &original.cwd, ..NewSession::default() };
+    engine.with_store(|store| store.commit(session, &[unfinished(true)]).and_then(|_| store.create(&new))).await?;
     let secrets = engine.secrets(original.cwd.as_ref());
-    let (mut parent, mut damaged, mut calls) = (None, 0, Vec::new());
+    let mut damaged = 0;
+    let mut calls = Vec::new();
     for line in BufReader::new(file).split(b'\n') {
         let line =
             line.map_err(|cause| Failure::new(FailureKind::Storage, format!("cannot read {session}: {cause}")))?;
@@ -117,15 +122,17 @@ async fn copy(engine: &Engine, store: &Store, original: &Original, file: File) -
         let Some(mut entry) = entry else { continue };
         mcode_session::mask_entry(&mut entry, &secrets, &|_| false);
         let body = serde_json::to_string(&entry).map_err(|cause| Failure::new(FailureKind::Internal, cause))?;
-        let new = NewEntry { session, parent, kind: entry.kind(), body, state: &[] };
-        parent = Some(store.append(new).map_err(storage_failure)?);
+        let change = [Change::Entry { kind: entry.kind().to_owned(), body }];
+        engine.with_store(|store| store.commit(session, &change)).await?;
     }
     let title = mcode_host::text::one_line(original.title.as_deref().unwrap_or("Imported"), 300);
-    let finish = || {
-        store.set_title(session, &title)?;
-        store.set_archived(session, original.archived)?;
-        store.set_times(session, original.times)?;
-        store.set_state(session, UNFINISHED, "false")
-    };
-    finish().map(|()| damaged).map_err(storage_failure)
+    let (created, updated) = original.times;
+    let finish = [
+        Change::Title(title),
+        Change::Archived(original.archived),
+        Change::Times { created, updated },
+        unfinished(false),
+    ];
+    engine.with_store(|store| store.commit(session, &finish)).await?;
+    Ok(damaged)
 }

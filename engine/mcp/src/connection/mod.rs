@@ -1,7 +1,9 @@
 //! One live connection to a server, on any transport. This is the only code that knows rmcp's client.
 
 mod fault;
+mod repair;
 mod sse;
+mod streamable;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,10 +21,12 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, broadcast};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 
 pub use self::fault::Fault;
 use self::sse::LegacySse;
+use self::streamable::RepairingClient;
 use crate::config::{Local, Remote};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -80,6 +84,7 @@ impl Connection {
             return Err(Fault::closed());
         };
         let last_words = LastWords::of(&mut child);
+        let stdout = StreamReader::new(repair::lines(stdout));
         let transport = AsyncRwTransport::new(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES);
         match Self::over(transport, greeting).await {
             Ok(connection) => Ok(Self { process: Some((child, last_words)), ..connection }),
@@ -101,7 +106,7 @@ impl Connection {
         let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
             .custom_headers(headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
             .reinit_on_expired_session(true);
-        Self::over(StreamableHttpClientTransport::with_client(client, config), greeting).await
+        Self::over(StreamableHttpClientTransport::with_client(RepairingClient(client), config), greeting).await
     }
 
     async fn over(transport: impl Transport<RoleClient> + 'static, greeting: Greeting) -> Result<Self, Fault> {

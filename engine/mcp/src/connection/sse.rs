@@ -7,16 +7,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, future};
+use futures_util::{StreamExt, TryStreamExt, future};
 use reqwest::header::{ACCEPT, HeaderMap};
 use reqwest::{Client, RequestBuilder, Response};
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use sse_stream::{Sse, SseStream};
+use tokio_util::io::StreamReader;
 use url::Url;
 
-use super::{Fault, MAX_MESSAGE_BYTES};
+use super::{Fault, MAX_MESSAGE_BYTES, repair};
 
 pub struct LegacySse {
     client: Client,
@@ -28,7 +29,7 @@ pub struct LegacySse {
 impl LegacySse {
     pub async fn open(client: Client, url: &Url, headers: HeaderMap) -> Result<Self, Fault> {
         let request = client.get(url.clone()).headers(headers.clone()).header(ACCEPT, "text/event-stream");
-        let mut events = events_of(send(request).await?);
+        let mut events = events_of(send(request).await?).scan((), |(), event| future::ready(event.ok())).boxed();
         let announced = events.by_ref().filter(|event| future::ready(event.event.as_deref() == Some("endpoint")));
         let post_to = announced.into_future().await.0.and_then(|event| url.join(event.data?.trim()).ok());
         // The headers may hold a key, which is for this server alone.
@@ -65,14 +66,18 @@ async fn send(request: RequestBuilder) -> Result<Response, Fault> {
     if response.status().is_success() { Ok(response) } else { Err(Fault::of_status(response.status().as_u16())) }
 }
 
-/// Ends at the first error, or once an event has grown too large.
-fn events_of(response: Response) -> BoxStream<'static, Sse> {
+/// An event that grows too large is an error.
+pub fn events_of(response: Response) -> BoxStream<'static, Result<Sse, sse_stream::Error>> {
     let unfinished = Arc::new(AtomicUsize::new(0));
     let counted = Arc::clone(&unfinished);
     let bytes = response.bytes_stream().map(move |chunk| {
         let fits = |chunk: &bytes::Bytes| counted.fetch_add(chunk.len(), Ordering::Relaxed) < MAX_MESSAGE_BYTES;
         chunk.ok().filter(fits).ok_or(io::Error::from(io::ErrorKind::ConnectionAborted))
     });
-    let events = SseStream::from_bytes_stream(bytes).scan((), |(), event| future::ready(event.ok()));
+    let events = SseStream::from_bytes_stream(repair::lines(StreamReader::new(bytes))).map_ok(repaired);
     events.inspect(move |_| unfinished.store(0, Ordering::Relaxed)).boxed()
+}
+
+pub fn repaired(event: Sse) -> Sse {
+    Sse { data: event.data.map(|data| repair::message(data.as_bytes())), ..event }
 }

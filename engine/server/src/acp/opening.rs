@@ -138,7 +138,10 @@ pub(super) async fn resume(link: &Arc<Link>, id: Arc<str>, setup: Setup, replay:
     let cwd = setup.cwd.clone();
     let options = setup.options(link)?;
     let failed = |failure| wire_error(failure).with("sessionId", id.as_str());
-    if let Some(live) = link.engine().open_session(&id).filter(|live| !live.has_client(link.id())) {
+    if let Some(live) = link.engine().open_session(&id)
+        && !live.closing.is_cancelled()
+        && !live.has_client(link.id())
+    {
         check_joinable(&live, &options)?;
     }
     let session = match keeps_folder {
@@ -152,6 +155,9 @@ pub(super) async fn resume(link: &Arc<Link>, id: Arc<str>, setup: Setup, replay:
         session.replay(&**link).await.map_err(failed)?;
         if !session.todos().is_empty() {
             link.notify(&session, Event::Todos);
+        }
+        if session.closing.is_cancelled() {
+            return Err(Error::new(ErrorKind::Busy, format!("session {id} closed while it was read; resume it again")));
         }
     }
     Ok(session)

@@ -7,7 +7,7 @@ use mcode_protocol::ext::session::ListedMeta;
 use mcode_protocol::v2::*;
 use mcode_protocol::{Empty, Error, meta};
 use mcode_session::{Kind, storage_failure};
-use mcode_store::{Archived, Filter, SessionRow, StoreError};
+use mcode_store::{Archived, Change, Filter, SessionRow, StoreError};
 
 use crate::joining;
 use crate::link::{Link, wire_error};
@@ -73,7 +73,7 @@ pub(super) async fn set_archived(link: Arc<Link>, id: SessionId, archived: bool)
     if let Some(session) = link.engine().open_session(&id).filter(|_| archived) {
         session.close().await;
     }
-    link.engine().store().map_err(wire_error)?.set_archived(id.as_str(), archived).map_err(store_error)?;
+    commit(&link, id.as_str(), Change::Archived(archived)).await?;
     Ok(Empty {})
 }
 
@@ -85,7 +85,12 @@ pub(super) async fn set_title(
     match link.engine().open_session(&id) {
         _ if title.is_empty() => return Err(Error::invalid("a title cannot be empty")),
         Some(session) => session.set_title(&title).map_err(wire_error)?,
-        None => link.engine().store().map_err(wire_error)?.set_title(id.as_str(), &title).map_err(store_error)?,
+        None => commit(&link, id.as_str(), Change::Title(title.clone())).await?,
     }
     Ok(SetSessionTitleResponse::new(title))
+}
+
+async fn commit(link: &Link, session: &str, change: Change) -> Result<(), Error> {
+    let changes = [change];
+    link.engine().with_store(|store| store.commit(session, &changes).map(drop)).await.map_err(wire_error)
 }

@@ -65,6 +65,14 @@ pub(super) fn update(link: &Link, session: &Session, update: SessionUpdate) {
     }
 }
 
+/// A warning about a session that is not open in this engine. A v1 client has only its request's error to show.
+pub(crate) fn warn(link: &Link, session: v2::SessionId, text: String) {
+    if link.abilities.version == Version::V2 {
+        let notice = notice_of(&Notice { severity: Severity::Warning, text });
+        link.peer.notify(acp::UPDATE, &v2::UpdateSessionNotification::new(session, notice));
+    }
+}
+
 fn call(link: &Link, session: &Session, call: CallUpdate<'_>) {
     match link.abilities.version {
         Version::V2 => update(link, session, SessionUpdate::ToolCallUpdate(call.into_v2())),

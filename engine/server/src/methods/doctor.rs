@@ -1,8 +1,10 @@
 //! `_mcode/doctor` and `/doctor`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use mcode_agent::Failure;
 use mcode_config::{Paths, UnusedKey, unused_keys};
 use mcode_host::text::one_line;
 use mcode_model::{ErrorKind, http, presets};
@@ -10,7 +12,7 @@ use mcode_protocol::Router;
 use mcode_protocol::ext::doctor::*;
 use mcode_providers::{Connection, Overview};
 use mcode_sandbox::Enforcement;
-use mcode_session::{Command, Kit, Session};
+use mcode_session::{Command, Engine, Kit, Session, blocking, storage_failure};
 
 use crate::link::Link;
 use crate::log;
@@ -21,21 +23,22 @@ const MAX_MISSPELLINGS: usize = 20;
 
 pub(super) fn register(router: &mut Router<Link>) {
     router.on(LOG, async |link, _| Ok(LogExcerpt { text: log::excerpt(&link.engine().paths).unwrap_or_default() }));
-    router.on(RUN, async |link, _| Ok(Checkup { checks: run(&link.engine().paths).await }));
+    router.on(RUN, async |link, _| Ok(Checkup { checks: run(link.engine()).await }));
 }
 
 pub(crate) fn equip(session: &Session, kit: &mut Kit) {
-    let paths = session.engine.paths.clone();
-    kit.command(Command::reply("doctor", "Check the config, providers, proxy and sandbox", move |_| {
-        let paths = paths.clone();
+    let engine = session.engine.clone();
+    kit.command(Command::reply("doctor", "Check the config, providers, proxy, sandbox and sessions", move |_| {
+        let engine = engine.clone();
         async move {
             let line = |check: &Check| format!("- {} {}: {}\n", check.health.mark(), check.subject, check.finding);
-            Ok(run(&paths).await.iter().map(line).collect())
+            Ok(run(&engine).await.iter().map(line).collect())
         }
     }));
 }
 
-async fn run(paths: &Paths) -> Vec<Check> {
+async fn run(engine: &Arc<Engine>) -> Vec<Check> {
+    let paths = &engine.paths;
     let mut checks = match Overview::read(paths) {
         Ok(overview) => {
             let mut checks = config(paths, &overview);
@@ -45,7 +48,7 @@ async fn run(paths: &Paths) -> Vec<Check> {
         }
         Err(error) => vec![Check::new("Config", Health::Failed, error)],
     };
-    checks.extend([proxy(), sandbox().await]);
+    checks.extend([proxy(), sandbox().await, sessions(engine).await]);
     for check in &mut checks {
         check.subject = one_line(&check.subject, MAX_FINDING_BYTES);
         check.finding = one_line(&check.finding, MAX_FINDING_BYTES);
@@ -119,6 +122,36 @@ fn proxy() -> Check {
         }
         (Ok(_), None) => Check::new("Proxy", Health::Ok, "none is set for https"),
     }
+}
+
+async fn sessions(engine: &Arc<Engine>) -> Check {
+    let (health, finding) = check_store(engine).await.unwrap_or_else(|failure| (Health::Failed, failure.message));
+    Check::new("Sessions", health, finding)
+}
+
+/// Damage that no request has met yet would otherwise stay, so this also recovers what it finds.
+async fn check_store(engine: &Arc<Engine>) -> Result<(Health, String), Failure> {
+    let store = engine.store()?;
+    let checking = engine.clone();
+    let checked = blocking(move || checking.store()?.check().map_err(storage_failure)).await;
+    if store.is_damaged() {
+        engine.open_store().await?;
+    } else {
+        checked?;
+    }
+    if let Some(notice) = store.take_recovery_notice() {
+        return Ok((Health::Warning, notice));
+    }
+    let path = store.path_on_disk();
+    if !path.exists() {
+        return Ok((Health::Ok, "none is stored yet".to_owned()));
+    }
+    let set_aside: Vec<_> = store.set_aside().iter().map(|folder| folder.display().to_string()).collect();
+    if set_aside.is_empty() {
+        return Ok((Health::Ok, format!("{} is intact", path.display())));
+    }
+    let advice = "delete that once you miss nothing, since it also has the sessions that you delete from now on";
+    Ok((Health::Warning, format!("a damaged store was recovered, and is kept in {}; {advice}", set_aside.join(", "))))
 }
 
 async fn sandbox() -> Check {

@@ -15,6 +15,7 @@ use crate::link::{Link, wire_error};
 pub(super) fn register(router: &mut Router<Link>) {
     router.on(LIST, async |link, request| {
         let session = link.session(&request.session_id)?;
+        session.flush().await.map_err(wire_error)?;
         let can_undo_rewind = rewind::can_undo(&session);
         let points = blocking(move || rewind::points(&session)).await.map_err(wire_error)?;
         Ok(History { prompts: points.into_iter().map(past_prompt).collect(), can_undo_rewind })
@@ -24,6 +25,7 @@ pub(super) fn register(router: &mut Router<Link>) {
 
 async fn go_back(link: Arc<Link>, request: Rewind) -> Result<RewindReport, Error> {
     let session = link.session(&request.session_id)?;
+    session.flush().await.map_err(wire_error)?;
     let before = |conversation, files| Destination::Before { prompt: request.to.map(EntryId), conversation, files };
     let destination = match request.scope {
         RewindScope::Conversation => before(true, false),

@@ -38,6 +38,7 @@ async fn search(link: Arc<Link>, request: SearchSessions) -> Result<FoundSession
 
 async fn export(link: Arc<Link>, request: Export) -> Result<ExportedPage, Error> {
     let (id, detail) = (SessionId(request.session_id.0), if request.brief { Detail::Brief } else { Detail::Full });
+    link.engine().flush(&id).await.map_err(wire_error)?;
     let page = blocking(move || {
         let session = link.engine().stored(&id)?;
         let mut page = mcode_library::export(link.engine().store()?, &session, request.from, detail)?;

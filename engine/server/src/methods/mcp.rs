@@ -23,11 +23,11 @@ pub(super) fn register(router: &mut Router<Link>) {
     router.on(LIST, list);
     router.on(ADD, async |link, McpAdd { server, entry, project }| {
         let place = Place::of(&link, server.place)?;
-        place.after_edit(place.sources().add(file_origin(project), &server.name, entry))
+        place.edit(move |sources| sources.add(file_origin(project), &server.name, entry)).await
     });
     router.on(REMOVE, async |link, McpRemove { server, project }| {
         let place = Place::of(&link, server.place)?;
-        place.after_edit(place.sources().remove(file_origin(project), &server.name))
+        place.edit(move |sources| sources.remove(file_origin(project), &server.name)).await
     });
     router.on(RESTART, async |link, McpNamed { place, name }| {
         let place = Place::of(&link, place)?;
@@ -181,8 +181,14 @@ impl Place {
         Empty {}
     }
 
-    fn after_edit(&self, edited: Result<PathBuf, String>) -> Result<McpFile, Error> {
-        if let Some(session) = &self.session {
+    async fn edit(
+        self,
+        change: impl FnOnce(Sources<'_>) -> Result<PathBuf, String> + Send + 'static,
+    ) -> Result<McpFile, Error> {
+        let session = self.session.clone();
+        // Another process may have the file's lock.
+        let edited = mcode_session::blocking(move || change(self.sources())).await;
+        if let Some(session) = &session {
             // Asking for the hub brings its servers in line with the files.
             Hub::of(session);
         }

@@ -19,7 +19,7 @@ pub(crate) enum Command {
     /// Add, test and remove model providers, and set the default model
     #[command(subcommand, alias = "providers")]
     Provider(provider::Action),
-    /// Check the config, providers, proxy, sandbox and terminal
+    /// Check the config, providers, proxy, sandbox, sessions and terminal
     Doctor(doctor::Flags),
 }
 

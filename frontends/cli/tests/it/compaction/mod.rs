@@ -2,6 +2,7 @@
 
 mod endurance;
 mod refusals;
+mod skills;
 
 use mcode_conformance::*;
 use serde_json::{Value, json};

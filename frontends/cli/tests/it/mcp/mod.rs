@@ -1,5 +1,6 @@
 //! MCP: the makers' own servers, and a canned one for what no sound server would do.
 
+mod broken_text;
 mod commands;
 mod discovery;
 mod everything;
@@ -28,17 +29,20 @@ done
 /// The entry of a server that lists `tools` and answers every call with its own `name`. Its files are in `../NAME`.
 pub(crate) fn canned(scenario: &Scenario, name: &str, tools: Value) -> Value {
     let folder = scenario.root().join(name);
-    let hello = json!({
-        "protocolVersion": "2025-06-18",
-        "capabilities": { "tools": {} },
-        "serverInfo": { "name": name, "version": "1" },
-    });
     scenario.write(folder.join("server.sh"), CANNED);
-    scenario.write(folder.join("initialize.json"), hello.to_string());
+    scenario.write(folder.join("initialize.json"), hello(name).to_string());
     scenario.write(folder.join("tools/list.json"), json!({ "tools": tools }).to_string());
     scenario
         .write(folder.join("tools/call.json"), json!({ "content": [{ "type": "text", "text": name }] }).to_string());
     json!({ "command": "sh", "args": [folder.join("server.sh"), folder] })
+}
+
+fn hello(name: &str) -> Value {
+    json!({
+        "protocolVersion": "2025-06-18",
+        "capabilities": { "tools": {} },
+        "serverInfo": { "name": name, "version": "1" },
+    })
 }
 
 fn tool(name: &str) -> Value {

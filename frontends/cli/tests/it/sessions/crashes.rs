@@ -11,7 +11,7 @@ use crate::acp::{full_access, transcript};
 const STEPS_IN_A_TURN: usize = 4;
 const KILLS_IN_A_SESSION: usize = 10;
 
-fn database(scenario: &Scenario) -> rusqlite::Connection {
+pub(super) fn database(scenario: &Scenario) -> rusqlite::Connection {
     rusqlite::Connection::open(scenario.data_dir().join("mcode/sessions.db")).unwrap()
 }
 

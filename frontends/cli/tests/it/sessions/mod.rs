@@ -1,8 +1,12 @@
 //! Stored sessions: listing them, what survives a crash, and sharing a live one.
 
+mod briefing;
 mod crashes;
+mod damage;
+mod first_release;
 mod joining;
 mod library;
+mod locks;
 mod moving;
 
 use mcode_conformance::*;

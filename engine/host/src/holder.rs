@@ -1,0 +1,38 @@
+//! Names the process that mcode has to wait for.
+
+use std::fmt;
+use std::path::Path;
+
+/// A process id, where the system tells it.
+#[derive(Debug, Clone, Copy)]
+pub struct Holder(pub Option<u32>);
+
+impl Holder {
+    /// The process that has an exclusive lock on `file`, or on a part of it.
+    pub fn of(file: &Path) -> Self {
+        Self(crate::platform::lock_holder(file))
+    }
+
+    pub fn or_else(self, other: impl FnOnce() -> Self) -> Self {
+        if self.0.is_some() { self } else { other() }
+    }
+
+    /// What the user can do about a holder that does not let go.
+    pub fn advice(self) -> String {
+        match self.0 {
+            Some(id) if cfg!(unix) => {
+                format!("if it is suspended, continue it with `kill -CONT {id}`, or else end it, and try again")
+            }
+            _ => "let it finish or end it, and try again".to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(id) => write!(f, "process {id}"),
+            None => f.write_str("another process"),
+        }
+    }
+}

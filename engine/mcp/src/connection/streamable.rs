@@ -1,0 +1,116 @@
+//! The HTTP client of the streamable transport. It reads answers itself, so that they are repaired before rmcp parses
+//! them, and leaves the greeting and everything else to rmcp's own client.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::{Client, Response, StatusCode};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::streamable_http_client::{
+    AuthRequiredError, HttpStatusError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
+};
+use sse_stream::Sse;
+
+use super::{MAX_MESSAGE_BYTES, repair, sse};
+
+const SESSION_HEADER: &str = "mcp-session-id";
+const GREETINGS: [&str; 2] = ["initialize", "server/discover"];
+
+type Headers = HashMap<HeaderName, HeaderValue>;
+type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+
+#[derive(Clone)]
+pub struct RepairingClient(pub Client);
+
+impl StreamableHttpClient for RepairingClient {
+    type Error = reqwest::Error;
+
+    async fn post_message(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<StreamableHttpPostResponse> {
+        let is_ordinary_request =
+            matches!(&message, JsonRpcMessage::Request(it) if !GREETINGS.contains(&it.request.method()));
+        if !is_ordinary_request {
+            return Ok(match self.0.post_message(uri, message, session, token, headers).await? {
+                StreamableHttpPostResponse::Sse(events, session) => {
+                    StreamableHttpPostResponse::Sse(events.map_ok(sse::repaired).boxed(), session)
+                }
+                other => other,
+            });
+        }
+        let mut request = self.0.post(&*uri).headers(HeaderMap::from_iter(headers));
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
+        }
+        if let Some(session) = &session {
+            request = request.header(SESSION_HEADER, &**session);
+        }
+        let response = request.header(ACCEPT, "text/event-stream, application/json").json(&message).send().await?;
+        if response.status() == StatusCode::NOT_FOUND && session.is_some() {
+            return Err(StreamableHttpError::SessionExpired);
+        }
+        read_answer(response).await
+    }
+
+    async fn get_stream(
+        &self,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<BoxStream<'static, Result<Sse, sse_stream::Error>>> {
+        Ok(self.0.get_stream(uri, session, last_event, token, headers).await?.map_ok(sse::repaired).boxed())
+    }
+
+    async fn delete_session(
+        &self,
+        uri: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<()> {
+        self.0.delete_session(uri, session, token, headers).await
+    }
+}
+
+async fn read_answer(mut response: Response) -> Outcome<StreamableHttpPostResponse> {
+    let status = response.status();
+    let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+    let session = header(SESSION_HEADER);
+    let is_stream = header(CONTENT_TYPE.as_str()).is_some_and(|it| it.to_lowercase().starts_with("text/event-stream"));
+    let status_error = HttpStatusError::new(status.as_u16(), None).into();
+    match status {
+        StatusCode::ACCEPTED | StatusCode::NO_CONTENT => return Ok(StreamableHttpPostResponse::Accepted),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            let challenge = header(WWW_AUTHENTICATE.as_str()).map(AuthRequiredError::new);
+            return Err(challenge.map_or(status_error, StreamableHttpError::AuthRequired));
+        }
+        _ if status.is_success() && is_stream => {
+            return Ok(StreamableHttpPostResponse::Sse(sse::events_of(response), session));
+        }
+        _ => {}
+    }
+    let unusable = |cause: String| StreamableHttpError::UnexpectedServerResponse(cause.into());
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_MESSAGE_BYTES {
+            return Err(unusable(format!("its answer is larger than {} MiB", MAX_MESSAGE_BYTES >> 20)));
+        }
+    }
+    match serde_json::from_str::<ServerJsonRpcMessage>(&repair::message(&body)) {
+        Ok(message @ JsonRpcMessage::Error(_)) => Ok(StreamableHttpPostResponse::Json(message, session)),
+        _ if !status.is_success() => Err(status_error),
+        Ok(message) => Ok(StreamableHttpPostResponse::Json(message, session)),
+        Err(_) => Err(unusable("its answer is not a JSON-RPC message".to_owned())),
+    }
+}

@@ -1,0 +1,48 @@
+//! Readies the store for the requests that start by reading it.
+
+use std::sync::Arc;
+
+use mcode_protocol::{Reply, acp, ext};
+use serde_json::value::RawValue;
+
+use crate::connection::Greeted;
+use crate::link::wire_error;
+
+/// Each of these can be repeated if it fails.
+const STORE_METHODS: [&str; 13] = [
+    acp::NEW_SESSION.name,
+    acp::RESUME_SESSION.name,
+    acp::legacy::LOAD_SESSION.name,
+    acp::FORK_SESSION.name,
+    acp::LIST_SESSIONS.name,
+    acp::DELETE_SESSION.name,
+    acp::ARCHIVE_SESSION.name,
+    acp::UNARCHIVE_SESSION.name,
+    acp::SET_TITLE.name,
+    ext::session::STOP.name,
+    ext::library::SEARCH.name,
+    ext::library::EXPORT.name,
+    ext::library::IMPORT.name,
+];
+
+impl Greeted {
+    /// Answers a request in this engine. One that meets damage in the store is repeated once that is recovered.
+    pub(crate) fn route_here(self: &Arc<Self>, method: &str, params: Option<&RawValue>) -> Reply {
+        let Some(method) = STORE_METHODS.into_iter().find(|name| *name == method) else {
+            return self.router.route(method, params);
+        };
+        let greeted = self.clone();
+        let params = params.map(RawValue::to_owned);
+        Box::pin(async move {
+            let engine = greeted.link.engine();
+            let attempt = || async {
+                engine.open_store().await.map_err(wire_error)?;
+                greeted.router.route(method, params.as_deref()).await
+            };
+            match attempt().await {
+                Err(_) if engine.store().is_ok_and(|store| store.is_damaged()) => attempt().await,
+                outcome => outcome,
+            }
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! A session's writes. None of them waits: while the database is locked, they go to a backlog in a file.
+//!
+//! An entry in the backlog is safe from a crash, but has only a provisional id. So whatever refers to entries by their
+//! ids, such as a tool call or a compaction, first waits for [`Session::flush`].
+
+use std::time::Duration;
+
+use mcode_agent::{Entry, EntryId, Failure, Severity};
+use mcode_store::{Backlog, Change, Store};
+
+use crate::{Session, blocking, storage_failure};
+
+/// A turn has a user who can stop it, so it waits longer than a request does.
+const TURN_TIMEOUT: Duration = Duration::from_secs(60);
+/// A wait that is shorter than this is ordinary, and not worth a notice.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_BACKLOG_CHANGES: usize = 10_000;
+
+#[derive(Default)]
+pub(crate) struct Position {
+    /// The latest entry that is in the database.
+    pub(crate) head: Option<EntryId>,
+    /// The latest entry at which every call had its result. Its id may be provisional.
+    pub(crate) settled: Option<EntryId>,
+    /// The first entry added since the session was opened or rewound. All its later ones lead to the head.
+    pub(crate) unbroken_since: Option<EntryId>,
+    /// State that is stored with the next entry.
+    pub(crate) staged: Vec<(String, String)>,
+    /// The entries that follow the head, and are only in the backlog so far.
+    pub(crate) deferred: Vec<(EntryId, Entry)>,
+    backlog: Option<Backlog>,
+    /// Provisional ids count down from -1.
+    last_provisional_id: i64,
+    /// What each provisional id became, in that order.
+    committed_ids: Vec<i64>,
+    has_reported_wait: bool,
+    /// A closed session has no claim, and so no right to a backlog.
+    is_closed: bool,
+}
+
+impl Position {
+    pub(crate) fn at(head: Option<EntryId>) -> Self {
+        Self { head, settled: head, ..Self::default() }
+    }
+
+    /// The latest entry, in the database or the backlog.
+    pub(crate) fn tip(&self) -> Option<EntryId> {
+        self.deferred.last().map(|(id, _)| *id).or(self.head)
+    }
+
+    /// Returns `id` itself unless it was provisional and its entry has been committed since.
+    pub(crate) fn final_id(&self, id: EntryId) -> EntryId {
+        let committed = usize::try_from(-1 - id.0).ok().and_then(|index| self.committed_ids.get(index));
+        committed.map_or(id, |&id| EntryId(id))
+    }
+
+    pub(crate) fn advance(&mut self, id: EntryId) {
+        self.unbroken_since.get_or_insert(id);
+        self.head = Some(id);
+    }
+
+    pub(crate) fn defer(&mut self, entry: Entry) -> EntryId {
+        self.last_provisional_id -= 1;
+        let id = EntryId(self.last_provisional_id);
+        self.deferred.push((id, entry));
+        id
+    }
+
+    pub(crate) fn take_staged(&mut self) -> Vec<Change> {
+        self.staged.drain(..).map(|(key, value)| Change::State { key, value }).collect()
+    }
+
+    /// The JSON that the backlog has for `wanted`.
+    pub(crate) fn deferred_state(&self, wanted: &str) -> Option<String> {
+        self.backlog.as_ref()?.changes().iter().rev().find_map(|change| match change {
+            Change::State { key, value } if key == wanted => Some(value.clone()),
+            _ => None,
+        })
+    }
+
+    fn commit_backlog(&mut self, store: &Store) -> mcode_store::Result<()> {
+        let Some(backlog) = &self.backlog else { return Ok(()) };
+        self.committed_ids.extend(backlog.commit(store)?);
+        self.backlog = None;
+        self.has_reported_wait = false;
+        for (id, _) in std::mem::take(&mut self.deferred) {
+            self.advance(self.final_id(id));
+        }
+        Ok(())
+    }
+
+    fn may_defer(&self) -> bool {
+        let is_full = self.backlog.as_ref().is_some_and(|backlog| backlog.changes().len() >= MAX_BACKLOG_CHANGES);
+        !is_full && !self.is_closed
+    }
+}
+
+impl Session {
+    /// Once this returns, `changes` survive the end of the process. An entry goes through `Journal::append` instead.
+    pub(crate) fn save(&self, changes: Vec<Change>) -> Result<(), Failure> {
+        self.save_at(&mut self.position.lock(), changes).map(drop)
+    }
+
+    /// Returns the id of the last entry among `changes`, unless they went to the backlog.
+    pub(crate) fn save_at(&self, position: &mut Position, changes: Vec<Change>) -> Result<Option<EntryId>, Failure> {
+        let store = &self.engine.store;
+        match position.commit_backlog(store).and_then(|()| store.commit(self.id.as_str(), &changes)) {
+            Ok(ids) => return Ok(ids.last().copied().map(EntryId)),
+            Err(error) if error.is_temporary() && position.may_defer() => {}
+            Err(error) => return Err(storage_failure(error)),
+        }
+        let backlog = match &mut position.backlog {
+            Some(backlog) => backlog,
+            none => {
+                self.flush_in_background();
+                none.insert(Backlog::create(store, self.id.as_str()).map_err(storage_failure)?)
+            }
+        };
+        backlog.push(changes).map_err(storage_failure)?;
+        Ok(None)
+    }
+
+    fn flush_in_background(&self) {
+        // On a thread outside the runtime, the session's next write commits the backlog instead.
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let engine = self.engine.clone();
+        let id = self.id.clone();
+        runtime.spawn(async move {
+            while let Some(session) = engine.open_session(&id) {
+                match session.flush_within(TURN_TIMEOUT).await {
+                    Ok(()) => return,
+                    Err(failure) if failure.retryable => {}
+                    Err(failure) => return tracing::warn!(%failure, "a backlog stays in its file"),
+                }
+            }
+        });
+    }
+
+    async fn flush_within(&self, timeout: Duration) -> Result<(), Failure> {
+        if self.position.lock().backlog.is_none() {
+            return Ok(());
+        }
+        self.engine.with_store_within(timeout, |store| self.position.lock().commit_backlog(store)).await
+    }
+
+    /// Waits until everything that the session has saved is in the database, and tells the user if that takes long.
+    pub async fn flush(&self) -> Result<(), Failure> {
+        match self.flush_within(QUIET_WAIT).await {
+            Err(failure) if failure.retryable => {
+                let has_reported = std::mem::replace(&mut self.position.lock().has_reported_wait, true);
+                if !has_reported {
+                    self.root().notify(Severity::Warning, format!("Waiting for up to a minute, because {failure}."));
+                }
+                self.flush_within(TURN_TIMEOUT - QUIET_WAIT).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// A backlog that cannot be committed now is left for the next engine that opens the store.
+    pub(crate) async fn close_writer(&self) {
+        let flushed = self.flush_within(CLOSE_TIMEOUT).await;
+        let backlog = {
+            let mut position = self.position.lock();
+            position.is_closed = true;
+            position.backlog.take()
+        };
+        if let Some(backlog) = backlog {
+            let synced = blocking(move || backlog.sync()).await;
+            tracing::warn!(?flushed, ?synced, "a closed session's backlog stays in its file");
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Changes that wait in a file of their own while the database is locked or being recovered.
+//!
+//! The file is a header and then one batch of changes a line. It outlives its engine, and whoever next claims the
+//! session moves it into the database.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::database::file_error;
+use crate::{Change, Result, Store, changes, state};
+
+/// The token of the last backlog that was committed, so that a crash before its file is removed repeats nothing.
+const COMMITTED_KEY: &str = "own/backlog";
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    session: String,
+    token: String,
+}
+
+/// Only the holder of a session's claim may have one.
+pub struct Backlog {
+    header: Header,
+    path: PathBuf,
+    changes: Vec<Change>,
+}
+
+impl Backlog {
+    pub fn create(store: &Store, session: &str) -> Result<Self> {
+        let folder = store.backlogs();
+        mcode_host::platform::create_private_dir(&folder).map_err(file_error(&folder))?;
+        let header = Header { session: session.to_owned(), token: uuid::Uuid::new_v4().as_u128().to_string() };
+        let path = store.backlog_path(session);
+        fs::write(&path, serde_json::to_vec(&header)?).map_err(file_error(&path))?;
+        Ok(Self { header, path, changes: Vec::new() })
+    }
+
+    /// Returns `None` if there is no such file, or if a crash cut its header.
+    fn read(path: &Path) -> Result<Option<Self>> {
+        let bytes = match fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(file_error(path))?,
+        };
+        let mut lines = bytes.split(|&byte| byte == b'\n');
+        let Some(Ok(header)) = lines.next().map(serde_json::from_slice) else { return Ok(None) };
+        // A batch that is cut was never reported as saved.
+        let changes = lines.flat_map(|line| serde_json::from_slice::<Vec<Change>>(line).unwrap_or_default()).collect();
+        Ok(Some(Self { header, path: path.to_owned(), changes }))
+    }
+
+    /// Once this returns, `changes` survive the end of the process.
+    pub fn push(&mut self, changes: Vec<Change>) -> Result<()> {
+        // The newline comes first, so that a batch that a full disk cut does not spoil the next.
+        let mut line = vec![b'\n'];
+        serde_json::to_writer(&mut line, &changes)?;
+        let file = File::options().append(true).open(&self.path);
+        file.and_then(|mut file| file.write_all(&line)).map_err(file_error(&self.path))?;
+        self.changes.extend(changes);
+        Ok(())
+    }
+
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// Makes the file survive a power failure. This blocks.
+    pub fn sync(&self) -> Result<()> {
+        File::options().append(true).open(&self.path).and_then(|file| file.sync_all()).map_err(file_error(&self.path))
+    }
+
+    /// Moves the changes into the database and removes the file. Returns the ids of the new entries.
+    pub fn commit(&self, store: &Store) -> Result<Vec<i64>> {
+        let Header { session, token } = &self.header;
+        let ids = store.write(|transaction| {
+            if state::get(transaction, session, COMMITTED_KEY)?.as_ref() == Some(token) {
+                return Ok(Vec::new());
+            }
+            state::put(transaction, session, COMMITTED_KEY, token)?;
+            changes::apply(transaction, session, &self.changes)
+        })?;
+        // A file that stays behind is known by its token, and ignored.
+        let _ = fs::remove_file(&self.path);
+        Ok(ids)
+    }
+}
+
+impl Store {
+    fn backlogs(&self) -> PathBuf {
+        self.folder.join("backlog")
+    }
+
+    pub(crate) fn backlog_path(&self, session: &str) -> PathBuf {
+        self.backlogs().join(crate::file_name_for(session))
+    }
+
+    /// The backlogs of every engine, running or not.
+    pub(crate) fn all_backlogs(&self) -> Result<Vec<Backlog>> {
+        let files = fs::read_dir(self.backlogs()).into_iter().flatten().flatten();
+        files.filter_map(|file| Backlog::read(&file.path()).transpose()).collect()
+    }
+
+    /// Commits what an earlier engine left of `session`. The caller holds its claim.
+    pub fn commit_backlog(&self, session: &str) -> Result<()> {
+        let Some(backlog) = Backlog::read(&self.backlog_path(session))? else { return Ok(()) };
+        // The file of a session that the database has lost is all that is left of it, so it stays.
+        if self.session(session)?.is_some() {
+            backlog.commit(self)?;
+        }
+        Ok(())
+    }
+
+    /// The same, for a caller without the claim. It does nothing while an engine has the session open.
+    pub fn commit_backlog_if_abandoned(&self, session: &str) -> Result<()> {
+        if self.backlog_path(session).exists()
+            && let Some(_claim) = self.claim(session)?
+        {
+            self.commit_backlog(session)?;
+        }
+        Ok(())
+    }
+
+    pub fn commit_abandoned_backlogs(&self) -> Result<()> {
+        self.all_backlogs()?.iter().try_for_each(|backlog| self.commit_backlog_if_abandoned(&backlog.header.session))
+    }
+}

@@ -1,0 +1,76 @@
+//! The writes that a session makes as it goes on.
+
+use rusqlite::{Connection, OptionalExtension};
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, Store, StoreError, blobs, now, state};
+
+/// Kept in a backlog's file, so a change to how it is serialised is a change of storage format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// Adds an entry after the session's head, and makes it the head. The body is JSON.
+    Entry {
+        kind: String,
+        body: String,
+    },
+    /// The value is JSON.
+    State {
+        key: String,
+        value: String,
+    },
+    /// The entries after the new head stay, so the move can be undone.
+    Head(Option<i64>),
+    Title(String),
+    Model(String),
+    Cwd(String),
+    Archived(bool),
+    /// When it was created and last changed, for a session that was made elsewhere.
+    Times {
+        created: i64,
+        updated: i64,
+    },
+}
+
+impl Store {
+    /// Makes all of `changes` or none, and returns the ids of the new entries.
+    pub fn commit(&self, session: &str, changes: &[Change]) -> Result<Vec<i64>> {
+        self.write(|transaction| apply(transaction, session, changes))
+    }
+}
+
+pub(crate) fn apply(connection: &Connection, session: &str, changes: &[Change]) -> Result<Vec<i64>> {
+    let set = |column: &str, value: &dyn rusqlite::ToSql| -> Result<()> {
+        connection.execute(&format!("UPDATE sessions SET {column} = ?2 WHERE id = ?1"), (session, value))?;
+        Ok(())
+    };
+    let mut ids = Vec::new();
+    for change in changes {
+        match change {
+            Change::Entry { kind, body } => ids.push(append(connection, session, kind, body)?),
+            Change::State { key, value } => state::put(connection, session, key, value)?,
+            Change::Head(head) => set("head", head)?,
+            Change::Title(title) => set("title", title)?,
+            Change::Model(model) => set("model", model)?,
+            Change::Cwd(cwd) => set("cwd", cwd)?,
+            Change::Archived(archived) => set("archived", archived)?,
+            Change::Times { created, updated } => {
+                set("created_at", created)?;
+                set("updated_at", updated)?;
+            }
+        }
+    }
+    Ok(ids)
+}
+
+fn append(connection: &Connection, session: &str, kind: &str, body: &str) -> Result<i64> {
+    let mut head = connection.prepare_cached("SELECT head FROM sessions WHERE id = ?1")?;
+    let parent: Option<i64> = head.query_one([session], |row| row.get(0)).optional()?.ok_or(StoreError::Missing)?;
+    let (body, blobs) = blobs::take_out(connection, body)?;
+    let at = now();
+    let insert = "INSERT INTO entries (parent, session, kind, at, blobs, body) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+    let id = connection.prepare_cached(insert)?.insert((parent, session, kind, at, blobs, body))?;
+    let advance = "UPDATE sessions SET head = ?2, updated_at = ?3 WHERE id = ?1";
+    connection.prepare_cached(advance)?.execute((session, id, at))?;
+    Ok(id)
+}

@@ -1,0 +1,146 @@
+//! Fills a new database with the rows that a damaged one still has, and mends the history around what is lost.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use rusqlite::types::Value::{Integer, Null, Text};
+use rusqlite::{Connection, params_from_iter};
+
+use super::pages::{Pages, Row};
+use crate::Result;
+use crate::database::{create, in_transaction};
+
+/// No store comes near this, so a larger id is damage. It would leave no ids for new entries.
+const MAX_ENTRY_ID: i64 = 1 << 40;
+
+pub(super) struct Salvaged {
+    sessions: i64,
+    /// How many of them have lost entries.
+    incomplete: i64,
+    pub(super) rebuilt: Vec<String>,
+}
+
+impl Salvaged {
+    pub(super) fn describe(&self) -> String {
+        match self.incomplete {
+            0 => format!("Sessions recovered: {}.", self.sessions),
+            incomplete => format!("Sessions recovered: {}, of which {incomplete} only in part.", self.sessions),
+        }
+    }
+}
+
+pub(super) fn copy(pages: &Pages, destination: &Path) -> Result<Salvaged> {
+    let mut connection = create(destination)?;
+    let salvaged = in_transaction(&mut connection, |transaction| {
+        copy_rows(pages, transaction)?;
+        mend(transaction)
+    })?;
+    // This syncs the file, and fails where closing would leave a log behind without a word.
+    connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+    Ok(salvaged)
+}
+
+/// The pages that the trees still lead to come first, because any other may be a freed page with outdated rows.
+fn copy_rows(pages: &Pages, connection: &Connection) -> Result<()> {
+    // The schema is created in the same order each time, so the new file's roots are on the same pages as the old one's.
+    let mut roots = connection.prepare("SELECT rootpage FROM sqlite_schema WHERE rootpage > 0")?;
+    let mut linked = roots.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<u32>>>()?;
+    let mut visited = HashSet::new();
+    let mut has_lost_pages = false;
+    while let Some(number) = linked.pop() {
+        let node = if visited.insert(number) { pages.node(number) } else { None };
+        has_lost_pages |= node.is_none();
+        let node = node.unwrap_or_default();
+        linked.extend(node.children);
+        node.rows.into_iter().try_for_each(|row| insert(connection, row))?;
+    }
+    if !has_lost_pages {
+        return Ok(());
+    }
+    connection.execute_batch("CREATE TEMP TABLE linked AS SELECT id FROM sessions")?;
+    for node in pages.numbers().filter(|number| !visited.contains(number)).filter_map(|number| pages.node(number)) {
+        node.rows.into_iter().try_for_each(|row| insert(connection, row))?;
+    }
+    // A freed page can name a session that the user has deleted since. Its entries were overwritten.
+    Ok(connection.execute_batch(
+        "DELETE FROM sessions WHERE id NOT IN linked AND NOT EXISTS (SELECT 1 FROM entries WHERE session = sessions.id)",
+    )?)
+}
+
+/// Knows a row's table by its columns. Indexes are left out, and the search index is rebuilt by the next search.
+fn insert(connection: &Connection, Row { rowid, mut values }: Row) -> Result<()> {
+    let statement = match (rowid, values.as_mut_slice()) {
+        (
+            Some(rowid @ 1..MAX_ENTRY_ID),
+            [id @ Null, Null | Integer(1..MAX_ENTRY_ID), Null | Text(_), Text(_), Integer(_), blobs, body],
+        ) => {
+            *id = Integer(rowid);
+            let has_readable_blobs = match &*blobs {
+                Text(places) => serde_json::from_str::<serde_json::Value>(places).is_ok(),
+                other => *other == Null,
+            };
+            if !has_readable_blobs || !matches!(body, Text(_)) {
+                *blobs = Null;
+                *body = Text(String::new());
+            }
+            "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)"
+        }
+        (Some(_), [Text(hash), Text(body)]) if *hash == mcode_host::content_hash(body.as_bytes()) => {
+            "INSERT OR IGNORE INTO blobs VALUES (?, ?)"
+        }
+        (None, [Text(_), Text(_), Text(_)]) => "INSERT OR IGNORE INTO state VALUES (?, ?, ?)",
+        (
+            None,
+            [
+                Text(_),
+                Text(_),
+                Null | Text(_),
+                Text(_),
+                Null | Text(_),
+                Null | Text(_),
+                Null | Integer(1..MAX_ENTRY_ID),
+                Null | Integer(1..MAX_ENTRY_ID),
+                Integer(_),
+                Integer(_),
+                Integer(_),
+            ],
+        ) => "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        _ => return Ok(()),
+    };
+    connection.prepare_cached(statement)?.execute(params_from_iter(values))?;
+    Ok(())
+}
+
+fn mend(connection: &Connection) -> Result<Salvaged> {
+    let mut rebuild = connection.prepare(
+        "INSERT INTO sessions (id, kind, cwd, title, head, created_at, updated_at)
+         SELECT session, 'main', '', 'Recovered session', max(id), min(at), max(at) FROM entries
+         WHERE session IS NOT NULL AND session NOT IN (SELECT id FROM sessions) GROUP BY session
+         RETURNING id",
+    )?;
+    let rebuilt = rebuild.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
+    // An empty entry stands in for each lost one that a head or a child names. It links what is left of the history,
+    // shows as unreadable, and keeps its id from being given to another session's entry.
+    connection.execute_batch(
+        "WITH named (id, session) AS (SELECT parent, session FROM entries UNION SELECT head, id FROM sessions)
+         INSERT OR IGNORE INTO entries (id, parent, session, kind, at, body)
+         SELECT named.id,
+                coalesce((SELECT max(id) FROM entries WHERE session = named.session AND id < named.id),
+                         nullif(sessions.base, named.id)),
+                named.session, 'lost', coalesce(sessions.updated_at, 0), ''
+         FROM named LEFT JOIN sessions ON sessions.id = named.session
+         WHERE named.id IS NOT NULL AND named.id NOT IN (SELECT id FROM entries)
+         ORDER BY named.id IS sessions.base;
+         DELETE FROM state WHERE session NOT IN (SELECT id FROM sessions)",
+    )?;
+    let count = |query: &str| connection.query_one(query, [], |row| row.get(0));
+    Ok(Salvaged {
+        sessions: count("SELECT count(*) FROM sessions WHERE kind = 'main' AND head IS NOT NULL")?,
+        incomplete: count(
+            "SELECT count(*) FROM sessions WHERE kind = 'main' AND id IN (
+                 SELECT session FROM entries WHERE body = ''
+                 OR EXISTS (SELECT 1 FROM json_each(entries.blobs) WHERE value NOT IN (SELECT hash FROM blobs)))",
+        )?,
+        rebuilt,
+    })
+}

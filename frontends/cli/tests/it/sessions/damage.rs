@@ -1,0 +1,114 @@
+//! A damaged `sessions.db` is set aside and recovered.
+
+use std::path::PathBuf;
+
+use mcode_conformance::*;
+use serde_json::json;
+
+use super::crashes::database;
+use crate::acp::transcript;
+
+const PAGE: usize = 4096;
+
+fn file(scenario: &Scenario) -> PathBuf {
+    scenario.data_dir().join("mcode/sessions.db")
+}
+
+/// One session of 20 turns, which fill most of the file.
+fn with_a_long_session() -> (Scenario, String) {
+    let scenario = Scenario::new().model_fn(|request| say(format!("Reply {}.{}", request.index, " word".repeat(1400))));
+    let mut acp = scenario.acp(Version::V2);
+    let session = acp.new_session();
+    for turn in 0..20 {
+        acp.prompt(&session, &format!("Prompt {turn}"));
+    }
+    acp.close();
+    scenario.server().respond_with(|_| say("Fine."));
+    (scenario, session)
+}
+
+fn damage(scenario: &Scenario, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = scenario.read_bytes(file(scenario));
+    change(&mut bytes);
+    scenario.write(file(scenario), bytes);
+}
+
+fn zero_the_root_of(scenario: &Scenario, table: &str) {
+    let select = "SELECT rootpage FROM sqlite_schema WHERE name = ?1";
+    let page: u32 = database(scenario).query_one(select, [table], |row| row.get(0)).unwrap();
+    damage(scenario, |bytes| bytes[(page as usize - 1) * PAGE..][..PAGE].fill(0));
+}
+
+fn prompts(scenario: &Scenario, session: &str) -> usize {
+    let replayed = transcript(&scenario.acp(Version::V2).replay(session));
+    replayed.iter().filter(|line| line.starts_with("> Prompt")).count()
+}
+
+#[test]
+fn with_its_header_zeroed_nothing_is_lost() {
+    let (scenario, session) = with_a_long_session();
+    damage(&scenario, |bytes| bytes[..100].fill(0));
+    let output = scenario.exec(["--continue", "go on"]);
+    assert_eq!(output.stderr_has("was damaged. Sessions recovered: 1.").success(), "Fine.\n");
+    assert_eq!(scenario.last_request().assistant_texts().len(), 20);
+    assert_eq!(prompts(&scenario, &session), 20);
+    assert_eq!(scenario.exec(["new work"]).stderr, "");
+}
+
+#[test]
+fn cut_in_half_it_keeps_the_first_half_for_engines_that_start_at_once() {
+    let (scenario, session) = with_a_long_session();
+    damage(&scenario, |bytes| bytes.truncate(bytes.len() / 2));
+    let cut = scenario.read_bytes(file(&scenario));
+    let outputs = [(); 3].map(|()| scenario.spawn(["exec", "new work"])).map(|mut running| running.wait());
+    assert_eq!(outputs.each_ref().map(Output::success), ["Fine.\n"; 3]);
+    let notice = outputs.iter().map(|output| output.stderr.trim()).find(|it| it.contains("1 only in part")).unwrap();
+    let folder = notice.rsplit_once("kept in ").unwrap().1.trim_end_matches('.');
+    assert_eq!(scenario.read_bytes(format!("{folder}/sessions.db")), cut);
+
+    assert!((5..20).contains(&prompts(&scenario, &session)));
+    scenario.exec(["--session", &session, "go on"]).stderr_has("is left out").success();
+    assert!(scenario.last_request().mentions("Reply 4.") && !scenario.last_request().mentions("new work"));
+    assert_eq!(scenario.run(["session", "list", "--json"]).json().as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn damage_that_only_a_later_read_or_write_meets_is_recovered_then() {
+    for table in ["sessions", "entries", "entries_by_session", "state"] {
+        let (scenario, session) = with_a_long_session();
+        zero_the_root_of(&scenario, table);
+        scenario.exec(["--continue", "go on"]).success();
+        assert!(
+            scenario.last_request().mentions("Reply 0.") && scenario.last_request().mentions("Reply 19."),
+            "{table}"
+        );
+        let listed = scenario.run(["session", "list", "--json"]).json();
+        assert_eq!([&listed[0]["sessionId"], &listed[0]["title"]], [&json!(session), &json!("Prompt 0")], "{table}");
+        assert!(scenario.run(["session", "show", &session]).success().contains("Fine."), "{table}");
+    }
+}
+
+#[test]
+fn doctor_finds_damage_that_nothing_has_met_and_an_open_session_goes_on() {
+    let (scenario, session) = with_a_long_session();
+    let doctor = || scenario.run(["doctor"]).stdout;
+    assert!(doctor().contains("sessions.db is intact"));
+    zero_the_root_of(&scenario, "indexed");
+    let mut acp = scenario.acp(Version::V2);
+    acp.resume(&session);
+    acp.prompt(&session, "Prompt before");
+    assert!(doctor().contains("was damaged. Sessions recovered: 1."));
+    assert!(doctor().contains("is kept in"));
+    acp.prompt(&session, "Prompt after");
+    acp.close();
+    assert_eq!(prompts(&scenario, &session), 22);
+}
+
+#[test]
+fn a_recovery_that_was_cut_short_is_finished() {
+    let (scenario, session) = with_a_long_session();
+    scenario.write(scenario.data_dir().join("mcode/damaged/sessions.db"), scenario.read_bytes(file(&scenario)));
+    scenario.write(scenario.data_dir().join("mcode/recovered.db"), "half written");
+    std::fs::remove_file(file(&scenario)).unwrap();
+    assert_eq!(prompts(&scenario, &session), 20);
+}
