@@ -114,7 +114,9 @@ impl Store {
 
     /// Engines take turns to create, migrate or replace the database.
     pub(crate) fn lock_for_maintenance(&self) -> Result<File> {
-        let path = self.locks().join("migration");
+        let locks = self.locks();
+        create_private_dir(&locks).map_err(file_error(&locks))?;
+        let path = locks.join("migration");
         let file = File::create(&path).map_err(file_error(&path))?;
         match file.try_lock() {
             Ok(()) => Ok(file),
