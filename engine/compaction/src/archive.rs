@@ -81,7 +81,7 @@ pub async fn forget_deleted(engine: &Arc<Engine>) -> Result<(), Failure> {
         let folders: Vec<_> = folders_in(&engine.paths.archives()).flat_map(|it| folders_in(&it)).collect();
         let mut noted = HashSet::new();
         let note = |json: &str| noted.extend(serde_json::from_str::<String>(json));
-        engine.store()?.each_state(NOTE_PREFIX, note).map_err(storage_failure)?;
+        engine.store().each_state(NOTE_PREFIX, note).map_err(storage_failure)?;
         let is_noted = |folder: &Path| noted.contains(&*folder.file_name().unwrap_or_default().to_string_lossy());
         for folder in folders.iter().filter(|folder| !is_noted(folder)) {
             // Another engine may be removing it too.

@@ -81,7 +81,7 @@ pub fn points(session: &Session) -> Result<Vec<Point>, Failure> {
 
 /// The entry before one of the prompts of `session`, which need not be open.
 pub fn entry_before(engine: &Engine, session: &SessionId, prompt: EntryId) -> Result<Option<EntryId>, Failure> {
-    let path = engine.store()?.path(engine.stored(session)?.head, |stored| stored.id <= prompt.0);
+    let path = engine.store().path(engine.stored(session)?.head, |stored| stored.id <= prompt.0);
     let path = path.map_err(storage_failure)?;
     let found = path.first().filter(|stored| stored.id == prompt.0 && stored.kind == "prompt");
     Ok(found.ok_or_else(|| no_such_prompt(session, prompt))?.parent.map(EntryId))
@@ -210,7 +210,7 @@ fn tell_model(session: &Arc<Session>, steps: &[FileStep], repository: &[String])
 }
 
 fn branch(session: &Session, head: Option<EntryId>) -> Result<Vec<StoredEntry>, Failure> {
-    session.engine.store()?.path(head.map(|head| head.0), |_| false).map_err(storage_failure)
+    session.engine.store().path(head.map(|head| head.0), |_| false).map_err(storage_failure)
 }
 
 fn prompts(session: &Session) -> Result<Vec<StoredEntry>, Failure> {

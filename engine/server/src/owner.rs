@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use mcode_host::holder::Holder;
 use mcode_protocol::{Empty, Error, ErrorKind, Handler, Peer, Reply, v2};
 use mcode_session::Engine;
 use serde_json::value::RawValue;
@@ -89,7 +88,7 @@ impl Owner {
 
     fn describe_silence(&self) -> Error {
         let id = &self.session.0;
-        let process = self.engine.store().map_or(Holder(None), |store| store.owner(id));
+        let process = self.engine.store().owner(id);
         let message = format!("session {id} is open in {process}, which does not answer; {}", process.advice());
         Error::new(ErrorKind::Busy, message)
     }

@@ -40,7 +40,7 @@ impl Greeted {
                 greeted.router.route(method, params.as_deref()).await
             };
             match attempt().await {
-                Err(_) if engine.store().is_ok_and(|store| store.is_damaged()) => attempt().await,
+                Err(_) if engine.store().is_damaged() => attempt().await,
                 outcome => outcome,
             }
         })

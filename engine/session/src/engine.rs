@@ -69,8 +69,9 @@ impl Engine {
         self.workspaces.holding(folder, &self.paths.home)
     }
 
-    pub fn store(&self) -> Result<&Store, Failure> {
-        Ok(&self.store)
+    /// For reading. A write goes through its session, or through [`Engine::with_store`].
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     /// Read afresh each time, so that an edit or a sign-in needs no restart.
@@ -88,7 +89,7 @@ impl Engine {
 
     /// What is stored of a session, whether it is open or not.
     pub fn stored(&self, id: &SessionId) -> Result<SessionRow, Failure> {
-        self.store()?.session(id.as_str()).map_err(storage_failure)?.ok_or_else(|| id.unknown())
+        self.store().session(id.as_str()).map_err(storage_failure)?.ok_or_else(|| id.unknown())
     }
 
     pub async fn open(self: &Arc<Self>, how: Open, options: SessionOptions) -> Result<Arc<Session>, Failure> {
@@ -166,7 +167,7 @@ impl Engine {
     }
 
     pub(crate) fn claim(&self, id: &SessionId) -> Result<Claim, Failure> {
-        self.store()?.claim(id.as_str()).map_err(storage_failure)?.ok_or_else(|| {
+        self.store().claim(id.as_str()).map_err(storage_failure)?.ok_or_else(|| {
             let owner = self.store.owner(id.as_str());
             let message =
                 format!("session {id} is open in another mcode, {owner}; close it there, or `mcode session stop {id}`");

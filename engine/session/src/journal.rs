@@ -50,7 +50,7 @@ impl Journal for Session {
     }
 
     fn entry(&self, id: EntryId) -> Result<Entry, Failure> {
-        or_notice(id, self.engine.store()?.body(id.0))
+        or_notice(id, self.engine.store().body(id.0))
     }
 }
 
@@ -83,7 +83,7 @@ impl Session {
             return Ok(true);
         }
         let from = from.or(self.head()).map(|from| from.0);
-        let path = self.engine.store()?.path(from, |stored| stored.id <= entry.0).map_err(storage_failure)?;
+        let path = self.engine.store().path(from, |stored| stored.id <= entry.0).map_err(storage_failure)?;
         Ok(path.first().is_some_and(|stored| stored.id == entry.0))
     }
 
@@ -113,7 +113,7 @@ impl Session {
 
     /// The history as it is stored. A tool has no other way to it, since its turn holds the session's own.
     pub fn read_history(self: &Arc<Self>) -> Result<History, Failure> {
-        let store = self.engine.store()?;
+        let store = self.engine.store();
         let (head, deferred) = {
             let position = self.position.lock();
             (position.head.map(|head| head.0), position.deferred.clone())

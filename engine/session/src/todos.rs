@@ -64,7 +64,7 @@ impl Session {
         if self.state::<Vec<Todo>>(KEY).is_none() {
             return Ok(());
         }
-        let path = self.engine.store()?.path(self.head().map(|head| head.0), |_| false).map_err(storage_failure)?;
+        let path = self.engine.store().path(self.head().map(|head| head.0), |_| false).map_err(storage_failure)?;
         let written = path.iter().rev().filter(|stored| stored.kind == "reply").find_map(|stored| {
             let Entry::Reply { reply, .. } = self.entry(EntryId(stored.id)).ok()? else { return None };
             let calls = reply.calls().filter(|call| call.name == NAME);

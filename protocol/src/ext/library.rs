@@ -35,6 +35,9 @@ pub struct SearchSessions {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FoundSessions {
     pub sessions: Vec<FoundSession>,
+    /// Why sessions may be missing, after a damaged store was recovered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

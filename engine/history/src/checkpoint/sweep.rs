@@ -86,7 +86,7 @@ pub fn sweep_if_due(engine: &Engine, has_reason: bool) -> Result<()> {
 }
 
 fn sweep(engine: &Engine) -> Result<()> {
-    let sessions = engine.store()?;
+    let sessions = engine.store();
     let state_dir = &engine.paths.state;
     activity::remove_outdated(state_dir, |session| sessions.session(session).is_ok_and(|row| row.is_none()));
     // What could be read of it is in the new one.

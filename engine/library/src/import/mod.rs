@@ -36,7 +36,7 @@ struct Original {
 
 /// Each session keeps its id, so a second import adds only what is new.
 pub async fn import(engine: &Arc<Engine>) -> Result<Imported, Failure> {
-    let (store, root, mut imported) = (engine.store()?, engine.paths.data.join("v2"), Imported::default());
+    let (store, root, mut imported) = (engine.store(), engine.paths.data.join("v2"), Imported::default());
     let database = root.join("sqlite").join(DATABASE);
     if !database.exists() {
         return Err(Failure::invalid(format!(
@@ -61,7 +61,7 @@ pub async fn import(engine: &Arc<Engine>) -> Result<Imported, Failure> {
                 if is_unfinished {
                     let engine = engine.clone();
                     let id = id.to_owned();
-                    blocking(move || engine.store()?.delete(&id).map_err(storage_failure)).await?;
+                    blocking(move || engine.store().delete(&id).map_err(storage_failure)).await?;
                 }
                 let damaged = copy(engine, &original, file).await?;
                 imported.new += 1;

@@ -29,7 +29,7 @@ pub(super) async fn list(link: Arc<Link>, request: ListSessionsRequest) -> Resul
     let open: Vec<_> = link.engine().open_sessions().iter().map(|session| session.id.to_string()).collect();
     let filter =
         Filter { kind: Kind::Main, cwd: cwd.as_deref(), archived, after: after.transpose()?, open: &open, limit: PAGE };
-    let rows = link.engine().store().map_err(wire_error)?.list(&filter).map_err(store_error)?;
+    let rows = link.engine().store().list(&filter).map_err(store_error)?;
     let next =
         rows.get(PAGE as usize - 1).map(|last| SessionListCursor::new(format!("{}/{}", last.updated_at, last.id)));
     Ok(ListSessionsResponse::new(rows.into_iter().map(|row| info(&link, row)).collect()).next_cursor(next))

@@ -131,9 +131,9 @@ async fn sessions(engine: &Arc<Engine>) -> Check {
 
 /// Damage that no request has met yet would otherwise stay, so this also recovers what it finds.
 async fn check_store(engine: &Arc<Engine>) -> Result<(Health, String), Failure> {
-    let store = engine.store()?;
+    let store = engine.store();
     let checking = engine.clone();
-    let checked = blocking(move || checking.store()?.check().map_err(storage_failure)).await;
+    let checked = blocking(move || checking.store().check().map_err(storage_failure)).await;
     if store.is_damaged() {
         engine.open_store().await?;
     } else {

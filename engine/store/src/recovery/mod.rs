@@ -101,11 +101,14 @@ impl Store {
         Ok(kept)
     }
 
-    /// What the latest recovery did, for the first caller who can tell the user.
+    /// What the latest recovery did, until someone has taken the notice.
+    pub fn recovery_notice(&self) -> Option<String> {
+        fs::read_to_string(self.folder.join(NOTICE)).ok()
+    }
+
     pub fn take_recovery_notice(&self) -> Option<String> {
-        let path = self.folder.join(NOTICE);
-        let notice = fs::read_to_string(&path).ok()?;
-        let _ = fs::remove_file(path);
+        let notice = self.recovery_notice()?;
+        let _ = fs::remove_file(self.folder.join(NOTICE));
         Some(notice)
     }
 

@@ -1,7 +1,7 @@
 //! `mcode session list`.
 
 use mcode_client::Client;
-use mcode_protocol::ext::library::{FoundSession, SEARCH, SearchSessions};
+use mcode_protocol::ext::library::{FoundSession, FoundSessions, SEARCH, SearchSessions};
 use mcode_protocol::ext::session::ListedMeta;
 use mcode_protocol::meta;
 use serde_json::{Value, json};
@@ -24,7 +24,10 @@ pub(crate) struct Flags {
 pub(super) async fn run(client: &Client, flags: Flags) -> Outcome {
     let request =
         SearchSessions { query: flags.query.join(" "), limit: Some(flags.limit), ..SearchSessions::default() };
-    let found = client.call(SEARCH, &request).await?.sessions;
+    let FoundSessions { sessions: found, warning } = client.call(SEARCH, &request).await?;
+    if let Some(warning) = warning {
+        remark(&warning);
+    }
     if found.is_empty() && !flags.json {
         remark("No session found.");
     }

@@ -48,6 +48,7 @@ fn prompts(scenario: &Scenario, session: &str) -> usize {
 fn with_its_header_zeroed_nothing_is_lost() {
     let (scenario, session) = with_a_long_session();
     damage(&scenario, |bytes| bytes[..100].fill(0));
+    assert!(scenario.run(["session", "list"]).stderr_has("was damaged").success().contains("Prompt 0"));
     let output = scenario.exec(["--continue", "go on"]);
     assert_eq!(output.stderr_has("was damaged. Sessions recovered: 1.").success(), "Fine.\n");
     assert_eq!(scenario.last_request().assistant_texts().len(), 20);
