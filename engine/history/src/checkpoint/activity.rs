@@ -1,7 +1,7 @@
 //! How sessions tell each other, across processes, when they run commands and what they change.
 //!
-//! Each appends lines to a file of its own, which it keeps locked while it lives. So no writer waits for another, and
-//! a reader can tell a command that still runs from one whose engine has died.
+//! Each appends lines to a file of its own, so no writer waits for another. It holds a lock while it lives, by which a
+//! reader tells a command that still runs from one whose engine has died.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -9,8 +9,9 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use mcode_host::platform;
+use mcode_host::{atomic, file_lock, platform};
 use serde::{Deserialize, Serialize};
+use tempfile::TempPath;
 
 use super::version::{Version, is_not_clearly_before};
 
@@ -19,6 +20,7 @@ const MAX_FILE_BYTES: u64 = 256 << 10;
 const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// Stands in a file's name for the user, where a session's id would.
 const USER: &str = "user";
+const LOCKS: &str = "locks";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -70,12 +72,29 @@ impl Span {
 pub struct ActivityLog {
     folder: PathBuf,
     author: String,
-    file: Option<File>,
+    writer: Option<Writer>,
+}
+
+struct Writer {
+    file: File,
+    /// It is on a file of its own, since on Windows a lock also bars reading and writing.
+    _lock: File,
+    _lock_file: TempPath,
+}
+
+impl Writer {
+    fn create(folder: &Path, author: &str) -> io::Result<Self> {
+        platform::create_private_dir(&folder.join(LOCKS))?;
+        let prefix = format!("{author}.");
+        let (file, path) = tempfile::Builder::new().prefix(&prefix).append(true).tempfile_in(folder)?.keep()?;
+        let lock = file_lock::exclusive(&lock_file(&path), Duration::from_millis(100))?;
+        Ok(Self { file, _lock: lock, _lock_file: TempPath::try_from_path(lock_file(&path))? })
+    }
 }
 
 impl ActivityLog {
     pub fn of_session(state_dir: &Path, session: &str) -> Self {
-        Self { folder: folder(state_dir), author: session.to_owned(), file: None }
+        Self { folder: folder(state_dir), author: session.to_owned(), writer: None }
     }
 
     pub fn of_user(state_dir: &Path) -> Self {
@@ -101,7 +120,7 @@ impl ActivityLog {
 
     /// Call this while no command runs.
     pub fn rotate_if_long(&mut self) {
-        self.file.take_if(|file| file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES));
+        self.writer.take_if(|writer| writer.file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES));
     }
 
     fn append(&mut self, events: impl IntoIterator<Item = Event>) {
@@ -113,19 +132,11 @@ impl ActivityLog {
     }
 
     fn file(&mut self) -> io::Result<&mut File> {
-        let file = match self.file.take() {
-            Some(file) => file,
-            None => {
-                platform::create_private_dir(&self.folder)?;
-                let prefix = format!("{}.", self.author);
-                let (file, _) =
-                    tempfile::Builder::new().prefix(&prefix).append(true).tempfile_in(&self.folder)?.keep()?;
-                // A shared lock leaves it readable on Windows.
-                file.lock_shared()?;
-                file
-            }
+        let writer = match self.writer.take() {
+            Some(writer) => writer,
+            None => Writer::create(&self.folder, &self.author)?,
         };
-        Ok(self.file.insert(file))
+        Ok(&mut self.writer.insert(writer).file)
     }
 }
 
@@ -155,15 +166,15 @@ impl Others {
     }
 
     fn add(&mut self, path: &Path, author: &Author, since: SystemTime) -> io::Result<()> {
-        let file = File::open(path)?;
-        let last_written = file.metadata()?.modified()?;
-        let is_alive = is_in_use(&file);
+        let last_written = path.metadata()?.modified()?;
+        let is_alive = is_in_use(path);
         if !is_alive && !is_not_clearly_before(last_written, since) {
             return Ok(());
         }
         let mut commands = HashMap::new();
         // The last line may be only partly written.
-        for event in BufReader::new(file).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+        for event in BufReader::new(File::open(path)?).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok())
+        {
             match event {
                 Event::Started { at, scope } => {
                     commands.insert(at, (scope, Span { started: at, ended: (!is_alive).then_some(last_written) }));
@@ -186,18 +197,23 @@ impl Others {
     }
 }
 
-fn is_in_use(file: &File) -> bool {
-    file.try_lock().map_or(true, |()| file.unlock().is_err())
+fn lock_file(path: &Path) -> PathBuf {
+    path.with_file_name(LOCKS).join(path.file_name().unwrap_or_default())
+}
+
+fn is_in_use(path: &Path) -> bool {
+    File::open(lock_file(path)).is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
 /// Removes the files that are old, and those of the sessions for which `is_deleted` holds.
 pub fn remove_outdated(state_dir: &Path, mut is_deleted: impl FnMut(&str) -> bool) {
     for (path, author) in files(state_dir) {
         let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-        let is_old = age > Some(MAX_AGE) && File::open(&path).is_ok_and(|file| !is_in_use(&file));
+        let is_old = age > Some(MAX_AGE) && !is_in_use(&path);
         if is_old || (author != USER && is_deleted(&author)) {
-            // Another engine may have been faster.
-            let _ = fs::remove_file(path);
+            if let Err(error) = atomic::remove_if_present(&lock_file(&path)).and(atomic::remove_if_present(&path)) {
+                tracing::warn!(%error, "a session's activity was not removed");
+            }
         }
     }
 }
@@ -209,7 +225,7 @@ fn folder(state_dir: &Path) -> PathBuf {
 /// Each file, with the author that its name gives.
 fn files(state_dir: &Path) -> impl Iterator<Item = (PathBuf, String)> + use<> {
     let paths = fs::read_dir(folder(state_dir)).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter_map(|path| {
+    paths.filter(|path| !path.ends_with(LOCKS)).filter_map(|path| {
         let author = path.file_stem()?.to_str()?.to_owned();
         Some((path, author))
     })

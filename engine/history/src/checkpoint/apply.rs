@@ -13,7 +13,7 @@ use mcode_session::Session;
 use super::activity::Edit;
 use super::log::{Change, Log, Record};
 use super::restore::{EXPIRED, Move, Restoration};
-use super::store::{BlobStore, LOCK_WAIT};
+use super::store::BlobStore;
 use super::version::{Status, Version, capture, is_direct};
 use super::{Recorder, Result};
 
@@ -31,7 +31,7 @@ impl Restoration {
         if paths.is_empty() {
             return Ok(Log(session).put(index, &record)?);
         }
-        let mut store = BlobStore::open(state_dir, LOCK_WAIT)?;
+        let mut store = BlobStore::open(state_dir)?;
         store.flush()?;
         let _locks = FileLocks::take(state_dir, &paths)?;
         for it in &mut self.moves {

@@ -47,6 +47,8 @@ pub use self::write::{FileWrite, discard_saved};
 
 /// How long a cancelled turn waits for its last scan, which then goes on by itself.
 const WAIT_AFTER_CANCEL: Duration = Duration::from_millis(500);
+/// How long a session that is closing waits for a locked database.
+const WAIT_WHILE_CLOSING: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CheckpointError {
@@ -60,6 +62,8 @@ pub(crate) enum CheckpointError {
     TooLarge,
     #[error("the disk is nearly full")]
     NoRoom,
+    #[error("the session was closed")]
+    Closed,
 }
 
 impl CheckpointError {
@@ -115,7 +119,11 @@ pub(crate) async fn recorder(mut session: &Arc<Session>) -> OwnedMutexGuard<Reco
 /// Runs `work` on the store. If that turns out to be damaged, it is repaired and `work` runs again.
 fn with_store<T>(session: &Session, wait: Duration, mut work: impl FnMut(&mut BlobStore) -> Result<T>) -> Result<T> {
     let state_dir = &session.engine.paths.state;
-    let mut attempt = || work(&mut BlobStore::open(state_dir, wait)?);
+    let mut attempt = || {
+        let closing = session.closing.clone();
+        let limit = move || if closing.is_cancelled() { wait.min(WAIT_WHILE_CLOSING) } else { wait };
+        work(&mut BlobStore::open_waiting(state_dir, move |waited| waited < limit())?)
+    };
     match attempt() {
         Err(cause) if cause.is_damage() => {
             if let Some(recovered) = store::repair(state_dir)? {

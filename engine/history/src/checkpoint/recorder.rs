@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use mcode_agent::Severity;
+use mcode_agent::{CancellationToken, Severity};
 use mcode_session::Session;
 
 use super::activity::{self, ActivityLog, Edit, Others, Span};
@@ -132,7 +132,8 @@ impl Recorder {
                 return Err(CheckpointError::TooLarge);
             }
             let mut tree = Tree::latest(&this.session, store)?;
-            tree.scan(&*this.session.gate()?, store)?;
+            // No command follows once the session is closing, so this need not hold that up.
+            tree.scan(&*this.session.gate()?, &this.session.closing, store)?;
             open.record.is_unfinished = true;
             open.record.add_gap(COMMANDS_GAP.into());
             open.baseline = Baseline::Taken(tree);
@@ -307,6 +308,9 @@ impl Recorder {
             self.too_large = true;
             return open.record.add_gap(format!("What commands changed is not covered: {cause}."));
         }
+        if let CheckpointError::Closed = cause {
+            return;
+        }
         if cause.is_busy() {
             open.lock_wait = Duration::ZERO;
         }
@@ -335,7 +339,7 @@ impl Recorder {
         let gate = self.session.gate()?;
         let since = tree.scanned_at;
         let mut differing = BTreeSet::new();
-        for Difference { path, before } in tree.scan(&*gate, store)? {
+        for Difference { path, before } in tree.scan(&*gate, &CancellationToken::new(), store)? {
             before.hash().into_iter().for_each(|hash| store.renew(hash));
             let before = before.upgraded(store)?;
             open.record.changes.entry(path.clone()).or_insert_with(|| Change::starting_at(before));

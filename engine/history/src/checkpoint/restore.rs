@@ -135,15 +135,17 @@ fn trails(records: &[Record], store: &mut BlobStore) -> Result<BTreeMap<PathBuf,
 fn plan_moves(session: &Session, trails: BTreeMap<PathBuf, Trail>, store: &mut BlobStore) -> Result<Vec<Move>> {
     let root = resolve(&session.cwd);
     let gate = session.gate()?;
-    let mut moves = Vec::new();
-    for (path, trail) in trails {
-        let (expected, is_foreign) = trail.last();
-        if *expected == trail.first {
-            continue;
-        }
+    let mut present = Vec::new();
+    for (path, trail) in trails.into_iter().filter(|(_, trail)| *trail.last().0 != trail.first) {
         // A file that cannot be restored is not copied either: it may be one that the user keeps out of git.
         let stays_uncopied = gate.hides(&path) || matches!(trail.first, Version::Unsaved { .. });
-        let (from, status) = capture(&path, stays_uncopied, store)?;
+        present.push((capture(&path, stays_uncopied, store)?, path, trail));
+    }
+    // Only now is it known what the store holds: a file that was renamed supplies the content for its old name.
+    store.commit()?;
+    let mut moves = Vec::new();
+    for ((from, status), path, trail) in present {
+        let (expected, is_foreign) = trail.last();
         if from == trail.first {
             continue;
         }

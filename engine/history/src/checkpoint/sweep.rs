@@ -15,7 +15,7 @@ use mcode_agent::{Failure, FailureKind};
 use mcode_host::{atomic, file_lock};
 use mcode_session::{Engine, blocking, storage_failure};
 
-use super::store::{self, BlobStore, LOCK_WAIT};
+use super::store::{self, BlobStore};
 use super::{Result, activity, log};
 
 /// While any engine holds one, nothing is swept.
@@ -96,7 +96,7 @@ fn sweep(engine: &Engine) -> Result<()> {
         let versions = record.changes.values().flat_map(|change| [&change.before, &change.after]);
         needed.extend(versions.filter_map(|version| version.hash()).map(str::to_owned));
     })?;
-    let mut store = BlobStore::open(state_dir, LOCK_WAIT)?;
+    let mut store = BlobStore::open(state_dir)?;
     store.skip_journal_if_full()?;
     for session in store.scanners()? {
         if sessions.session(&session).map_err(storage_failure)?.is_none() {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use mcode_agent::Gate;
+use mcode_agent::{CancellationToken, Gate};
 use mcode_host::git;
 use mcode_host::path::resolve;
 use mcode_session::Session;
@@ -115,11 +115,16 @@ impl Tree {
     }
 
     /// Brings the tree up to date with the disk. If it fails, the tree stays as it was.
-    pub fn scan(&mut self, gate: &dyn Gate, store: &mut BlobStore) -> Result<Vec<Difference>> {
+    pub fn scan(
+        &mut self,
+        gate: &dyn Gate,
+        stop: &CancellationToken,
+        store: &mut BlobStore,
+    ) -> Result<Vec<Difference>> {
         let started = SystemTime::now();
         let mut walked = walk(&self.root, &self.skipped, &self.entries)?;
         walked.changed.sort_unstable_by(|a, b| (a.1.size, &a.0).cmp(&(b.1.size, &b.0)));
-        let saved = self.save_changed(&walked.changed, started, gate, store)?;
+        let saved = self.save_changed(&walked.changed, started, gate, stop, store)?;
         let differences = self.differences(&walked, &saved);
 
         let changed_folders = walked.changed.iter().filter(|(_, status)| status.kind.is_dir()).map(|(name, _)| &**name);
@@ -139,6 +144,7 @@ impl Tree {
         changed: &[(Name, Status)],
         started: SystemTime,
         gate: &dyn Gate,
+        stop: &CancellationToken,
         store: &mut BlobStore,
     ) -> Result<Vec<Entry>> {
         let lenders = self.lenders_for(changed);
@@ -148,6 +154,9 @@ impl Tree {
         store.commit()?;
         let mut saved = Vec::with_capacity(changed.len());
         for (name, status) in changed {
+            if stop.is_cancelled() {
+                return Err(CheckpointError::Closed);
+            }
             let path = self.root.join(&**name);
             let is_hidden = status.kind.is_file() && gate.hides(&path);
             let mut lacks_room = false;
@@ -188,7 +197,9 @@ impl Tree {
     fn differences(&self, walked: &Walked, saved: &[Entry]) -> Vec<Difference> {
         let known_version = |name: &str| self.entries.get(name).and_then(|entry| entry.version.as_ref());
         let replaced = walked.changed.iter().map(|(name, _)| name).chain(&walked.unseen);
-        let moved_inodes: HashSet<u64> = replaced.filter_map(|name| Some(self.entries.get(name)?.inode)).collect();
+        let is_saved = |entry: &&Entry| !matches!(entry.version, None | Some(Version::Unsaved { .. }));
+        let replaced = replaced.filter_map(|name| self.entries.get(name)).filter(is_saved);
+        let moved_inodes: HashSet<u64> = replaced.map(|entry| entry.inode).collect();
         let mut differences = Vec::new();
         for ((name, status), entry) in walked.changed.iter().zip(saved) {
             let path = self.root.join(&**name);
@@ -200,7 +211,7 @@ impl Tree {
                 None if moved_inodes.contains(&entry.inode) || self.is_born_since_scan(&path, status) => {
                     Version::Absent
                 }
-                // It was moved here from where no scan has seen it, so this may be its only copy.
+                // It was moved here from where no scan has saved it, so this may be its only copy.
                 None => Version::UNKNOWN,
             };
             differences.push(Difference { path, before });

@@ -26,6 +26,7 @@ use super::Result;
 
 /// How long to wait for another process that is using the checkpoints.
 pub const LOCK_WAIT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const MAX_BYTES: i64 = 1 << 30;
 /// Other engines wait while a batch is written.
 const BATCH_BYTES: usize = 4 << 20;
@@ -100,9 +101,17 @@ impl BlobStore {
         state_dir.join("checkpoints-2.db")
     }
 
-    pub fn open(state_dir: &Path, lock_wait: Duration) -> Result<Self> {
-        let connection = Connection::open(Self::file(state_dir))?;
-        connection.busy_timeout(lock_wait)?;
+    pub fn open(state_dir: &Path) -> Result<Self> {
+        Self::open_waiting(state_dir, |waited| waited < LOCK_WAIT)
+    }
+
+    /// While another process has the database locked, `waits_on` is asked with the time that has passed.
+    pub fn open_waiting(state_dir: &Path, waits_on: impl Fn(Duration) -> bool + Send + 'static) -> Result<Self> {
+        let mut connection = Connection::open(Self::file(state_dir))?;
+        connection.busy_handler(Some(move |polls: i32| {
+            std::thread::sleep(POLL_INTERVAL);
+            waits_on(POLL_INTERVAL * polls.unsigned_abs())
+        }))?;
         // A turn does not wait for the disk. What a power cut damages fails its hash.
         connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA cache_size = -2048; PRAGMA secure_delete = ON")?;
         if !connection.table_exists(None, "scans")? {
@@ -136,7 +145,7 @@ impl BlobStore {
                 self.lacked_room = true;
                 return Ok(false);
             }
-            let body = compress(bytes)?;
+            let body = compress(bytes, Compression::fast())?;
             self.added_bytes += (body.len() + ROW_BYTES) as u64;
             self.batch_bytes += body.len() + ROW_BYTES;
             self.batch.push((hash.to_owned(), body));
@@ -280,11 +289,11 @@ impl BlobStore {
 const RAW: u8 = 0;
 const DEFLATED: u8 = 1;
 
-fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
+fn compress(bytes: &[u8], level: Compression) -> io::Result<Vec<u8>> {
     if bytes.len() < MIN_COMPRESSED_BYTES {
         return Ok([&[RAW], bytes].concat());
     }
-    let mut encoder = flate2::write::DeflateEncoder::new(vec![DEFLATED], Compression::fast());
+    let mut encoder = flate2::write::DeflateEncoder::new(vec![DEFLATED], level);
     encoder.write_all(bytes)?;
     encoder.finish()
 }
@@ -317,7 +326,7 @@ mod tests {
     #[test]
     fn past_its_cap_the_store_drops_what_was_used_longest_ago() {
         let dir = tempfile::tempdir().unwrap();
-        let mut store = BlobStore::open(dir.path(), LOCK_WAIT).unwrap();
+        let mut store = BlobStore::open(dir.path()).unwrap();
         let mut hashes = Vec::new();
         for time in 0..10 {
             let mut noise = vec![0; 100_000];

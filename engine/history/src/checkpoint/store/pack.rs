@@ -202,7 +202,7 @@ fn malformed() -> io::Error {
     io::ErrorKind::InvalidData.into()
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use std::fs;
     use std::process::Command;
@@ -230,7 +230,6 @@ mod tests {
     }
 
     #[test]
-    #[cfg(unix)]
     fn every_blob_that_git_packs_is_read_back_and_damage_causes_no_panic() {
         for settings in ["", "-c repack.useDeltaBaseOffset=false"] {
             let repository = tempfile::tempdir().unwrap();

@@ -27,7 +27,7 @@ pub fn repair(state_dir: &Path) -> Result<Option<usize>> {
     let damaged = damaged_file(state_dir);
     fs::rename(&file, &damaged)?;
     atomic::remove_if_present(&file.with_extension("db-journal"))?;
-    let mut store = BlobStore::open(state_dir, LOCK_WAIT)?;
+    let mut store = BlobStore::open(state_dir)?;
     store.links.end_epoch()?;
     let mut recovered = 0;
     if let Err(cause) = salvage(&damaged, &mut store, &mut recovered) {
@@ -39,7 +39,7 @@ pub fn repair(state_dir: &Path) -> Result<Option<usize>> {
 
 fn is_sound(state_dir: &Path) -> Result<bool> {
     let check = |store: BlobStore| Ok(store.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?);
-    match BlobStore::open(state_dir, LOCK_WAIT).and_then(check) {
+    match BlobStore::open(state_dir).and_then(check) {
         Ok::<String, CheckpointError>(verdict) => Ok(verdict == "ok"),
         Err(cause) if cause.is_damage() => Ok(false),
         Err(cause) => Err(cause),
@@ -83,7 +83,7 @@ fn mend_header(damaged: &Path) -> Result<()> {
         return Ok(());
     }
     let scratch = tempfile::tempdir()?;
-    drop(BlobStore::open(scratch.path(), LOCK_WAIT)?);
+    drop(BlobStore::open(scratch.path())?);
     File::open(BlobStore::file(scratch.path()))?.read_exact(&mut header)?;
     // Without a count of pages, SQLite goes by the file's size.
     header[28..32].fill(0);

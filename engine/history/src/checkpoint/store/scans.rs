@@ -4,6 +4,7 @@
 
 use std::io;
 
+use flate2::Compression;
 use rusqlite::OptionalExtension;
 
 use super::{BlobStore, Purpose, blob_id, compress, decompress};
@@ -99,7 +100,7 @@ impl BlobStore {
             }
             drop(select);
             let bytes = group.encode()?;
-            let body = compress(&bytes)?;
+            let body = compress(&bytes, Compression::new(3))?;
             added_bytes += body.len();
             if !self.has_room(added_bytes, Purpose::OneFile)? {
                 self.connection.execute_batch("ROLLBACK")?;

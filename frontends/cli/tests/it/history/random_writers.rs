@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::rewind::let_file_times_advance;
 
-const FILES: [&str; 6] = ["a", "b", ".env", "d/a", "d/b", "e/a"];
+const FILES: [&str; 7] = ["a", "b", ".env", "d/a", "d/b", "e/a", "e/b"];
 const SESSIONS: [&str; 2] = ["A", "B"];
 /// Each file starts with this line, which gives an edit something to replace.
 const FIRST_LINE: &str = "start\n";

@@ -97,3 +97,13 @@ fn a_rewind_follows_a_folder_that_was_moved_and_leaves_the_old_place_empty() {
     assert_eq!(["a", "b"].map(|name| story.scenario.read(moved.join(name))), ["1", "1"]);
     assert!(!story.scenario.workspace().exists());
 }
+
+#[test]
+fn a_renamed_file_is_not_deleted_when_its_old_name_cannot_be_restored() {
+    let scenario = Scenario::new().data_file("permission.json", r#"{"deny": ["read(*.key)"]}"#);
+    let mut story = Story::new(scenario.file("only.key", "1"));
+    let_file_times_advance();
+    story.turn("go", [bash("mv only.* renamed")]);
+    story.rewind(json!({"scope": "both"}));
+    assert_eq!(story.scenario.read("renamed"), "1");
+}
