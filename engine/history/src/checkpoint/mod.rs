@@ -14,6 +14,7 @@ mod entries;
 mod log;
 mod looking;
 mod recorder;
+mod renames;
 mod repository;
 mod restore;
 mod store;

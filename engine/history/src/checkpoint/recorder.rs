@@ -137,6 +137,8 @@ impl Recorder {
             open.record.is_unfinished = true;
             open.record.add_gap(COMMANDS_GAP.into());
             open.baseline = Baseline::Taken(tree);
+            // Someone may have changed a file since a tool did, which must not pass for the first command's work.
+            this.follow_scan(open.started, open, store)?;
             open.store_tree(&this.session, store)
         });
         if let Some(open) = &mut self.open {
@@ -336,18 +338,24 @@ impl Recorder {
     /// Adds what has changed since the last scan.
     fn scan(&mut self, open: &mut Open, store: &mut BlobStore) -> Result<()> {
         let Baseline::Taken(tree) = &mut open.baseline else { return Ok(()) };
-        let gate = self.session.gate()?;
         let since = tree.scanned_at;
-        let mut differing = BTreeSet::new();
-        for Difference { path, before } in tree.scan(&*gate, &CancellationToken::new(), store)? {
+        for Difference { path, before } in tree.scan(&*self.session.gate()?, &CancellationToken::new(), store)? {
             before.hash().into_iter().for_each(|hash| store.renew(hash));
             let before = before.upgraded(store)?;
             open.record.changes.entry(path.clone()).or_insert_with(|| Change::starting_at(before));
-            differing.insert(path);
+            open.unstored.push(path);
         }
+        self.follow_scan(since, open, store)
+    }
+
+    /// Brings every path of the record up to the scan that has just been made. All before `since` is accounted for.
+    fn follow_scan(&mut self, since: SystemTime, open: &mut Open, store: &mut BlobStore) -> Result<()> {
+        let Some(tree) = open.tree() else { return Ok(()) };
+        let gate = self.session.gate()?;
         let mut versions = Vec::new();
         for (path, change) in &open.record.changes {
             let now = match tree.get(path).and_then(|entry| entry.version.as_ref()) {
+                // A tool may have saved what a scan does not.
                 Some(Version::Unsaved { .. }) if change.after.hash().is_some() => {
                     capture(path, gate.hides(path), store)?.0
                 }
@@ -359,7 +367,6 @@ impl Recorder {
             versions.push((path.clone(), now));
         }
         let scanned_at = tree.scanned_at;
-        open.unstored.extend(differing);
         self.account_for(versions, since, open);
         self.own.forget_before(scanned_at);
         store.commit()

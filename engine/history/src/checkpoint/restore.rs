@@ -13,7 +13,7 @@ use super::repository::RepositoryChange;
 use super::store::{BlobStore, LOCK_WAIT};
 use super::sweep::Lease;
 use super::version::{MAX_FILE_BYTES, Status, Version, capture, holds_content};
-use super::{Result, with_store};
+use super::{Result, renames, with_store};
 
 pub(super) const EXPIRED: &str = "its saved copy is gone";
 
@@ -162,6 +162,7 @@ fn plan_moves(session: &Session, trails: BTreeMap<PathBuf, Trail>, store: &mut B
         moves.push(Move { path, from, status, to: trail.first, step });
     }
     store.commit()?;
+    renames::tie_to_conflicts(&mut moves, store)?;
     Ok(moves)
 }
 

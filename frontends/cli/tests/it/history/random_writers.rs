@@ -174,9 +174,10 @@ impl World {
 #[test]
 fn no_rewind_loses_a_line_for_good_or_takes_anothers_without_a_conflict() {
     let seeds = std::env::var("MCODE_TEST_SEEDS").map_or(6, |count| count.parse().unwrap());
+    let first_seed: u64 = std::env::var("MCODE_TEST_FIRST_SEED").map_or(10, |seed| seed.parse().unwrap());
     let mut conflicts = 0;
     let mut clean_rewinds = 0;
-    for seed in 0..seeds {
+    for seed in first_seed..first_seed + seeds {
         let mut world = World::new(seed);
         for _ in 0..30 {
             let side = world.random.usize(..2);

@@ -107,3 +107,13 @@ fn a_renamed_file_is_not_deleted_when_its_old_name_cannot_be_restored() {
     story.rewind(json!({"scope": "both"}));
     assert_eq!(story.scenario.read("renamed"), "1");
 }
+
+#[test]
+fn keeping_a_new_file_under_the_old_name_keeps_the_renamed_one_too() {
+    let mut story = Story::new(Scenario::new().file("old", "the first line\nthe second line\n"));
+    story.turn("go", [bash("(cat old; echo more) > new; rm old; echo other > made")]);
+    story.scenario.write("old", "mine");
+
+    let preview = story.rewind(json!({"scope": "both", "preview": true}));
+    assert_eq!(lines(&preview), ["conflict delete new", "conflict restore old", "delete made"]);
+}
