@@ -18,6 +18,7 @@ pub struct RepositoryState {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Head {
+    is_repository: bool,
     branch: Option<String>,
     commit: Option<String>,
 }
@@ -38,7 +39,12 @@ impl RepositoryState {
         if let Some(file) = git::git_dir(root).and_then(|dir| platform::open_regular(&dir.join("index")).ok()) {
             let _ = file.take(MAX_INDEX_BYTES).read_to_end(&mut index);
         }
-        Self { root: root.to_owned(), head: Head { branch: git::branch(root), commit: git::head_commit(root) }, index }
+        let mut head = Head { is_repository: root.join(".git").exists(), branch: None, commit: None };
+        if head.is_repository {
+            head.branch = git::branch(root);
+            head.commit = git::head_commit(root);
+        }
+        Self { root: root.to_owned(), head, index }
     }
 
     /// Returns `None` if nothing has changed.
@@ -46,7 +52,7 @@ impl RepositoryState {
         let now = Self::of(&self.root);
         let mut staged = BTreeSet::new();
         // Even `git status` rewrites the index, so only its entries tell.
-        if now.index != self.index {
+        if now.head.is_repository && now.index != self.index {
             staged = self.staged_differently(&now).unwrap_or_else(|_| ["files that git could not list".into()].into());
         }
         let has_changed = now.head != self.head || !staged.is_empty();
@@ -81,6 +87,11 @@ impl RepositoryChange {
     /// Sentences for the user and the model.
     pub fn describe(&self) -> Vec<String> {
         let Self { before, after, staged } = self;
+        if before.is_repository != after.is_repository {
+            let event =
+                if after.is_repository { "A git repository was created" } else { "The git repository was removed" };
+            return vec![format!("{event}, and a rewind does not take that back.")];
+        }
         let mut sentences = Vec::new();
         if before.branch != after.branch {
             let name = |head: &Head| head.branch.as_deref().map_or("no branch".into(), |name| one_line(name, 200));

@@ -222,6 +222,8 @@ impl BlobStore {
                 atomic::remove_if_present(&link)?;
             }
         }
+        // A folder keeps its size when it is emptied. This fails unless it is empty.
+        let _ = fs::remove_dir(self.links.folder.join("loose"));
         Ok(())
     }
 

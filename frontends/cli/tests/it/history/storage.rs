@@ -65,7 +65,9 @@ fn what_git_holds_is_not_copied_and_outlasts_the_repository() {
         story.turn("three", [bash("/bin/rm -rf .git src")]);
         story.acp.close();
         let mut without_git = story.scenario.command(["session", "rewind", &story.session, "--files", "--yes"]);
-        mcode_conformance::Running::start(without_git.env("PATH", "/nonexistent")).wait().success();
+        let printed =
+            mcode_conformance::Running::start(without_git.env("PATH", "/nonexistent")).wait().success().to_owned();
+        assert!(printed.contains("The git repository was removed"), "{printed}");
         assert!(in_src(&story) == before, "packed: {is_packed}, repacks: {repacks}");
 
         story.scenario.run(["session", "delete", &story.session, "--yes"]).success();
