@@ -1,6 +1,5 @@
 //! Builds the record of a running turn. Its methods block, apart from those around each command.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
