@@ -1,13 +1,12 @@
 //! Changing `config.yaml` as its author would: only the named values, with comments, order and unknown keys kept.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use mcode_host::holder::Holder;
-use mcode_host::{atomic, platform};
+use mcode_host::{atomic, file_lock, platform};
 use serde_json::{Map, Value};
 use yaml_edit::{AsYaml, Mapping, ScalarValue, SequenceBuilder, YamlFile, YamlNode};
 
@@ -15,7 +14,6 @@ use crate::user_file::MAX_USER_FILE_BYTES;
 use crate::{Config, ConfigError, Paths, read_user_file};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(25);
-const LOCK_POLL: Duration = Duration::from_millis(5);
 
 /// Changes the file by the JSON Merge Patch that `plan` makes from the file as it is now: objects merge, `null`
 /// removes a key, and anything else replaces its value. Other mcode processes wait their turn.
@@ -53,21 +51,7 @@ pub fn preview(paths: &Paths, patch: &Value) -> Result<Config, ConfigError> {
 /// Waits for the lock called `name`, which is held until the file is dropped or its process ends. This blocks.
 pub fn lock(paths: &Paths, name: &str) -> io::Result<File> {
     platform::create_private_dir(&paths.state)?;
-    let path = paths.state.join(format!("{name}.lock"));
-    let file = File::options().create(true).write(true).truncate(false).open(&path)?;
-    let deadline = Instant::now() + LOCK_TIMEOUT;
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(LOCK_POLL),
-            Err(TryLockError::WouldBlock) => {
-                let holder = Holder::of(&path);
-                let message = format!("it is locked by {holder}; {}", holder.advice());
-                return Err(io::Error::new(io::ErrorKind::TimedOut, message));
-            }
-        }
-    }
+    file_lock::exclusive(&paths.state.join(format!("{name}.lock")), LOCK_TIMEOUT)
 }
 
 fn patched(path: &Path, text: &str, patch: &Value) -> Result<String, ConfigError> {

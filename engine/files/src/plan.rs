@@ -122,7 +122,7 @@ impl Plan {
         let files = self.drafts.iter().map(|draft| draft.target.path.clone()).collect();
         let write = cancel.run_until_cancelled(FileWrite::begin(&self.workspace.session, files)).await;
         let write = write.ok_or("The user interrupted this call, so nothing was written.")?;
-        let write = write.map_err(|error| format!("Nothing was written: {error}. Try again."))?;
+        let write = write.map_err(|error| format!("Nothing was written to the file, because {error}."))?;
         let outcome = self.check_and_write().await;
         cancel.run_until_cancelled(write.finish()).await;
         outcome

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use crate::holder::Holder;
 use crate::path::resolve;
 use crate::{content_hash, platform};
 
@@ -33,7 +34,8 @@ fn take(path: &Path, wait: Duration, try_lock: fn(&File) -> Result<(), TryLockEr
             Err(TryLockError::Error(error)) => return Err(error),
             Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(POLL_INTERVAL),
             Err(TryLockError::WouldBlock) => {
-                let problem = format!("another mcode holds {}, and may be suspended", path.display());
+                let holder = Holder::of(path);
+                let problem = format!("it is locked by {holder}; {}", holder.advice());
                 return Err(io::Error::new(io::ErrorKind::TimedOut, problem));
             }
         }

@@ -129,7 +129,7 @@ impl Filters {
         let line = "git add --all".to_owned();
         let arguments = serde_json::json!({"command": line});
         let request = Request::new(format!("filters_{}", MessageId::random().0), "bash", arguments);
-        let title = "Run this repository's git filters in the subagent's worktree";
+        let title = format!("{line}  # runs this repository's filters in the subagent's worktree");
         let intent = Intent::new(ToolKind::Execute, title, [Access::Command { line, leave_sandbox: None }]);
         let gate = self.parent.gate().map_err(|failure| failure.message)?;
         tokio::select! {

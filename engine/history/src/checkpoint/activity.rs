@@ -210,10 +210,12 @@ pub fn remove_outdated(state_dir: &Path, mut is_deleted: impl FnMut(&str) -> boo
     for (path, author) in files(state_dir) {
         let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
         let is_old = age > Some(MAX_AGE) && !is_in_use(&path);
-        if is_old || (author != USER && is_deleted(&author)) {
-            if let Err(error) = atomic::remove_if_present(&lock_file(&path)).and(atomic::remove_if_present(&path)) {
-                tracing::warn!(%error, "a session's activity was not removed");
-            }
+        let is_outdated = is_old || (author != USER && is_deleted(&author));
+        if !is_outdated {
+            continue;
+        }
+        if let Err(error) = atomic::remove_if_present(&lock_file(&path)).and(atomic::remove_if_present(&path)) {
+            tracing::warn!(%error, "a session's activity was not removed");
         }
     }
 }

@@ -81,8 +81,8 @@ impl Evidence<'_> {
         let status = Status::of(path)?;
         let file_time = status.facts.changed;
         let is_new = !matches!(change.after, Version::File { .. } | Version::Link { .. } | Version::Folder { .. });
-        let was_moved = !is_not_clearly_before(file_time, self.since)
-            || (is_new && self.own.tools.iter().any(|span| span.covers(file_time)));
+        let has_time_of_old_name = file_time < self.since || self.own.tools.iter().any(|span| span.covers(file_time));
+        let was_moved = if is_new { has_time_of_old_name } else { !is_not_clearly_before(file_time, self.since) };
         // A folder's time follows what is in it.
         (!was_moved && !status.kind.is_dir()).then_some(file_time)
     }

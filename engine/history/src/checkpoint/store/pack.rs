@@ -202,7 +202,8 @@ fn malformed() -> io::Error {
     io::ErrorKind::InvalidData.into()
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests {
     use std::fs;
     use std::process::Command;

@@ -132,3 +132,23 @@ fn a_later_conflict_says_whether_a_session_or_the_user_made_it() {
     );
     assert!(preview.stdout.ends_with(&expected), "{preview:?}");
 }
+
+#[test]
+fn an_edit_waits_for_the_process_that_is_writing_and_can_be_cancelled_meanwhile() {
+    let mut story = Story::new(Scenario::new().file("a", "1"));
+    story.turn("one", [edit("a", "1", "2")]);
+    let mut lock_files = story.scenario.data_dir().join("mcode/writers").read_dir().unwrap();
+    let lock = std::fs::File::open(lock_files.next().unwrap().unwrap().path()).unwrap();
+    lock.lock().unwrap();
+
+    story.scenario.server().push([edit("a", "2", "cancelled").id("waiting")]);
+    let turn = story.acp.start_prompt(&story.session, "two");
+    story.acp.wait_for_update("the edit to start", |it| it["toolCallId"] == "waiting" && it["status"] == "in_progress");
+    let_file_times_advance();
+    story.acp.cancel(&story.session);
+    assert_eq!((story.acp.finish(turn).stop, story.scenario.read("a")), ("cancelled".into(), "2".into()));
+
+    drop(lock);
+    story.turn("three", [edit("a", "2", "3")]);
+    assert_eq!(story.scenario.read("a"), "3");
+}
