@@ -6,14 +6,29 @@ pub const LIGHTWEIGHT: &str = "You are mcode, an assistant in a developer's term
                                when you are not sure.";
 
 pub const MODE_ASK: &str = "Ask mode: the user approves each edit and command, so make them few and plain.";
-pub const MODE_AUTO: &str = "Auto mode: commands run in a sandbox. They can write only the workspace and temporary \
-                             files, and have no network but localhost. Ask to leave it only for a command that \
-                             needs more, such as an install or a push.";
+pub const MODE_AUTO: &str = "Auto mode: edits in the workspace need no approval.";
 pub const MODE_FULL: &str = "Full access: nothing asks first, so take care with whatever cannot be undone.";
 pub const MODE_READ_ONLY: &str = "You can read, search and run commands, but cannot change the project.";
 pub const MODE_PLAN: &str = "Plan mode: you can read, search and run commands, but cannot change the project. Study \
                              the task, then write a short plan: what changes in which files, the risks, and how you \
                              will check the result.";
+pub const SANDBOX: &str = "Commands run unasked in a sandbox. They can write the workspace, temporary folders and \
+                           this project's own copy of tools' caches, which only commands see. Keys are hidden. Git \
+                           works, but gets no hook or setting that runs a program. A result says what the sandbox \
+                           refused; use leave_sandbox only after that.";
+pub const SANDBOX_READ_ONLY: &str = "Commands run unasked in a sandbox, and can write only temporary folders and \
+                                     this project's own copy of tools' caches. Keys are hidden.";
+pub const NO_SANDBOX: &str = "This system has no sandbox, so each command needs approval.";
+pub const NETWORK_ASKS: &str = "Servers that you start are on localhost. A connection to a new host (by the proxy in \
+                                HTTPS_PROXY, so not SSH) or to one of the user's local services waits while the user \
+                                is asked, so just run the install.";
+pub const NETWORK_BY_RULE: &str = "Servers that you start are on localhost. Hosts (by the proxy in HTTPS_PROXY, so not \
+                                   SSH) and the user's local services are closed unless a network rule allows them.";
+pub const NETWORK_OPEN: &str = "Commands have the machine's network, local services included.";
+pub const NETWORK_CLOSED: &str = "They reach only the servers that they start, and none of the user's.";
+pub const NOBODY_TO_ASK: &str = "Nobody can answer in this run, so whatever needs approval is refused unless a rule \
+                                 allows it. That goes for leave_sandbox too.";
+
 pub const BROWSER: &str = include_str!("../prompts/browser.md");
 pub const RUN_CODE: &str = include_str!("../prompts/run-code.md");
 pub const MASKED_SECRETS: &str = include_str!("../prompts/masked-secrets.md");

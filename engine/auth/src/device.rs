@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcode_host::text::one_line;
-use mcode_model::http;
+use mcode_net::http;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -100,7 +100,7 @@ impl DeviceSignIn {
                 Err(AuthError::Refused { code, .. }) if code == "authorization_pending" => {}
                 Err(AuthError::Refused { code, .. }) if code == "slow_down" => interval += INTERVAL,
                 Err(AuthError::Refused { code, .. }) if code == "expired_token" => return Err(AuthError::TimedOut),
-                Err(AuthError::Network(error)) if error.retryable() => interval += INTERVAL,
+                Err(AuthError::Network(mcode_net::NetError::Network(_))) => interval += INTERVAL,
                 answer => return answer,
             }
         }

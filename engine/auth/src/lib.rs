@@ -31,7 +31,7 @@ pub enum AuthError {
     #[error("{0}")]
     Failed(String),
     #[error(transparent)]
-    Network(#[from] mcode_model::ModelError),
+    Network(#[from] mcode_net::NetError),
     #[error(transparent)]
     Storage(#[from] mcode_config::ConfigError),
 }

@@ -1,13 +1,13 @@
 //! One running Chrome, and what the model has been told of each of its tabs.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcode_config::BrowserConfig;
 use mcode_host::text::{one_line, tail};
 use mcode_sandbox::LastWords;
+use mcode_session::Session;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use crate::chrome;
 use crate::devtools::DevTools;
 use crate::error::{Error, Result, fail};
-use crate::gateway::Gateway;
+use crate::gateway::WebAccess;
 use crate::outline::{Outline, Refs};
 use crate::profile::Profile;
 use crate::report::Report;
@@ -29,7 +29,8 @@ const MAX_PROBLEMS_SHOWN: usize = 10;
 pub struct Browser {
     devtools: Arc<DevTools>,
     pub state: watch::Sender<State>,
-    pub gateway: Arc<Gateway>,
+    pub access: Arc<WebAccess>,
+    _gateway: mcode_net::Listener,
     views: HashMap<u32, View>,
     /// The journal's position up to which problems have been reported.
     reported: u64,
@@ -49,26 +50,37 @@ pub struct View {
 }
 
 impl Browser {
-    pub async fn launch(config: &BrowserConfig, state_folder: &Path) -> Result<Self> {
+    pub async fn launch(config: &BrowserConfig, session: &Session) -> Result<Self> {
         let program = chrome::find(config)?;
         let cannot_start = |cause: String| Error::Failed(format!("{} did not start: {cause}", program.display()));
         let launch = async {
-            let profile = Profile::create(state_folder)?;
+            let profile = Profile::create(&session.engine.paths.state)?;
             let mut process = chrome::program(&program, profile.path(), config).spawn().await?;
             let last_words = LastWords::of(&mut process);
             let pipes = process.stdin.take().zip(process.stdout.take());
             let (to_chrome, from_chrome) = pipes.ok_or(std::io::ErrorKind::BrokenPipe)?;
             let state = watch::Sender::new(State::default());
-            let (gateway, proxy, serve) = Gateway::open(state.clone()).await?;
+            let notes = state.clone();
+            let (access, gateway) =
+                WebAccess::open(session, move |note| notes.send_modify(|state| state.journal.note(note))).await?;
+            let proxy = gateway.address;
             let events = state.clone();
             let (devtools, pump) = DevTools::connect(from_chrome, to_chrome, move |devtools, event| {
                 events.send_modify(|state| state.apply(devtools, event));
             });
             let mut tasks = JoinSet::new();
             tasks.spawn(pump);
-            tasks.spawn(serve);
-            let browser =
-                Self { devtools, state, gateway, views: HashMap::new(), reported: 0, _tasks: tasks, process, profile };
+            let browser = Self {
+                devtools,
+                state,
+                access,
+                _gateway: gateway,
+                views: HashMap::new(),
+                reported: 0,
+                _tasks: tasks,
+                process,
+                profile,
+            };
             Ok::<_, std::io::Error>((browser, proxy, last_words))
         };
         let (browser, proxy, last_words) = launch.await.map_err(|error| cannot_start(error.to_string()))?;

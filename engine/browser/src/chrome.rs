@@ -25,7 +25,7 @@ const FLAGS: &[&str] = &[
     "--disable-dev-shm-usage",
     // Flags do not stop all of Chrome's own traffic. Our tabs go through the gateway, which resolves names for them,
     // so nothing else needs a name or a proxy.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*",
     "--no-proxy-server",
     "--disable-background-networking",
     "--disable-component-update",

@@ -1,6 +1,6 @@
 //! `web_fetch`: one page as bounded Markdown.
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcode_agent::{Access, Action, Call, Intent, Output, Tool, ToolFailure, ToolKind};
@@ -8,16 +8,20 @@ use mcode_agent::{async_trait, parse_arguments, tool_spec};
 use mcode_config::ImageLimits;
 use mcode_host::charset::Charset;
 use mcode_host::text::{head, one_line, plain};
-use mcode_model::{ToolSpec, http};
+use mcode_model::ToolSpec;
+use mcode_net::{Listener, http};
 use mcode_secrets::Secrets;
+use mcode_session::Session;
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
-use reqwest::{Client, Response};
+use reqwest::{Client, Proxy, Response, redirect};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::{markdown, web_url};
+use crate::gateway::{WebAccess, needing_permission};
+use crate::{is_web_url, markdown, web_url};
 
 const MAX_BODY_BYTES: usize = 5 << 20;
 const MAX_SHOWN_BYTES: usize = 32 << 10;
@@ -27,7 +31,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct WebFetch {
     pub images: ImageLimits,
-    pub session: std::sync::Arc<mcode_session::Session>,
+    pub session: Arc<Session>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,38 +55,72 @@ impl Tool for WebFetch {
         let (url, images) = (web_url(&url)?, self.images);
         // A program gets the real text.
         let secrets = if call.request.is_programs { Secrets::default() } else { self.session.secrets() };
-        Ok(Action::new(intent("Fetch", &url), move |_| async move {
-            let response = follow(url, &call).await?;
-            present(response, offset.unwrap_or(0), images, secrets).await
+        let session = self.session.clone();
+        Ok(Action::new(intent(&session, "Fetch", &url).await, move |_| async move {
+            let fetcher = Fetcher::open(session, call).await?;
+            present(fetcher.follow(url).await?, offset.unwrap_or(0), images, secrets).await
         }))
     }
 }
 
-fn intent(verb: &str, url: &Url) -> Intent {
-    Intent::new(ToolKind::Fetch, format!("{verb} {}", one_line(url.as_str(), 300)), [Access::Network(url.to_string())])
+async fn intent(session: &Session, verb: &str, url: &Url) -> Intent {
+    let access = needing_permission(session, url).await.map(|_| Access::Network(url.to_string()));
+    Intent::new(ToolKind::Fetch, format!("{verb} {}", one_line(url.as_str(), 300)), access)
 }
 
-/// Another origin needs its own permission, so redirects are followed here and not by the client.
-async fn follow(mut url: Url, call: &Call) -> Result<Response, ToolFailure> {
-    static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
-        let builder = http::builder().map_err(|error| error.to_string())?;
-        builder.redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT).build().map_err(|error| explain(&error))
-    });
-    for _ in 0..=MAX_REDIRECTS {
-        let request = CLIENT.clone()?.get(url.clone()).header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8");
-        let response = request.send().await.map_err(|error| explain(&error))?;
-        let Some(location) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {
-            return Ok(response);
-        };
-        let next = url.join(&String::from_utf8_lossy(location.as_bytes())).ok();
-        let next = next.filter(|next| matches!(next.scheme(), "http" | "https"));
-        let next = next.ok_or_else(|| format!("{url} redirects to something that is not HTTP(S)."))?;
-        if next.origin() != url.origin() {
-            call.permit(&intent("Follow a redirect to", &next)).await?;
-        }
-        url = next;
+/// An HTTP client whose only way out is a gateway of its own.
+struct Fetcher {
+    session: Arc<Session>,
+    call: Call,
+    client: Client,
+    access: Arc<WebAccess>,
+    /// Why the gateway made no connection. The client learns only that it did not.
+    failure: Arc<Mutex<Option<String>>>,
+    _gateway: Listener,
+}
+
+impl Fetcher {
+    async fn open(session: Arc<Session>, call: Call) -> Result<Self, String> {
+        let failure = Arc::new(Mutex::new(None));
+        let noted = failure.clone();
+        let opened = WebAccess::open(&session, move |note| *noted.lock() = Some(note)).await;
+        let (access, gateway) = opened.map_err(|error| format!("The gateway did not start: {error}."))?;
+        let proxy = Proxy::all(format!("http://{}", gateway.address)).map_err(|error| explain(&error))?;
+        let builder = http::builder().map_err(|error| error.to_string())?.no_proxy().proxy(proxy);
+        let client =
+            builder.redirect(redirect::Policy::none()).timeout(TIMEOUT).build().map_err(|error| explain(&error))?;
+        access.call.send_replace(Some(call.clone()));
+        Ok(Self { session, call, client, access, failure, _gateway: gateway })
     }
-    Err(format!("Gave up after {MAX_REDIRECTS} redirects, at {url}.").into())
+
+    /// Another origin needs its own permission, so redirects are followed here and not by the client.
+    async fn follow(&self, mut url: Url) -> Result<Response, ToolFailure> {
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.get(&url).await?;
+            let location = response.headers().get(LOCATION);
+            let (Some(location), true) = (location, response.status().is_redirection()) else { return Ok(response) };
+            let next = url.join(&String::from_utf8_lossy(location.as_bytes())).ok().filter(is_web_url);
+            let next = next.ok_or_else(|| format!("{url} redirects to something that is not HTTP(S)."))?;
+            if next.origin() != url.origin() {
+                self.call.permit(&intent(&self.session, "Follow a redirect to", &next).await).await?;
+            }
+            url = next;
+        }
+        Err(format!("Gave up after {MAX_REDIRECTS} redirects, at {url}.").into())
+    }
+
+    /// The gate has agreed to `url`.
+    async fn get(&self, url: &Url) -> Result<Response, String> {
+        if let Some(site) = needing_permission(&self.session, url).await {
+            self.access.allow(site).await;
+        }
+        let sent =
+            self.client.get(url.clone()).header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8").send().await;
+        match self.failure.lock().take() {
+            Some(failure) => Err(failure),
+            None => sent.map_err(|error| explain(&error)),
+        }
+    }
 }
 
 fn explain(error: &reqwest::Error) -> String {

@@ -40,8 +40,12 @@ pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
     }
 }
 
+fn is_web_url(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https") && mcode_net::Site::of_url(url).is_some()
+}
+
 fn web_url(text: &str) -> Result<Url, String> {
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+    Url::parse(text).ok().filter(is_web_url).ok_or_else(|| {
         let text = mcode_host::text::one_line(text, 200);
         format!("`{text}` cannot be opened: give a whole URL that starts with http:// or https://.")
     })

@@ -90,7 +90,7 @@ impl Browser {
         loop {
             let number = self.state.borrow().active;
             self.view()?.tab.settle(start).await;
-            let was_asking = self.gateway.finish_asking().await;
+            let was_asking = self.access.finish_asking().await;
             let switched = self.state.borrow().active != number && start.elapsed() < crate::tab::CALL_TIMEOUT;
             if !was_asking && !switched {
                 break;

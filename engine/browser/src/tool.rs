@@ -7,13 +7,14 @@ use std::time::Duration;
 use mcode_agent::{Access, Action, Call, Intent, Output, Tool, ToolFailure, ToolKind};
 use mcode_agent::{async_trait, parse_arguments, tool_spec};
 use mcode_model::{Content, ToolSpec};
+use mcode_net::Site;
 use mcode_session::Session;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::browser::Browser;
 use crate::error::{Error, Result, fail};
-use crate::gateway::Site;
+use crate::gateway::needing_permission;
 use crate::report::Report;
 use crate::request::{Arguments, Step};
 
@@ -40,8 +41,11 @@ impl Tool for BrowserTool {
             *file = self.workspace_file(file)?;
             access.push(Access::Read(file.clone()));
         }
-        let site = step.url().and_then(Site::of).filter(|site| site.in_sandbox().is_none());
-        access.extend(step.url().filter(|_| site.is_some()).map(|url| Access::Network(url.to_string())));
+        let mut site = None;
+        if let Some(url) = step.url() {
+            site = needing_permission(&self.session, url).await;
+            access.extend(site.is_some().then(|| Access::Network(url.to_string())));
+        }
         let tool = self.clone();
         let action = Action::new(Intent::new(ToolKind::Fetch, title, access), move |_| async move {
             let report = tool.run(step, site, patience, call).await;
@@ -78,11 +82,11 @@ impl BrowserTool {
         let work = async {
             let browser = self.running(&mut slot, &mut report).await?;
             if let Some(site) = permitted {
-                browser.gateway.allow(site).await;
+                browser.access.allow(site).await;
             }
-            browser.gateway.call.send_replace(Some(call.clone()));
+            browser.access.call.send_replace(Some(call.clone()));
             let outcome = browser.perform(step, patience, &mut report).await;
-            browser.gateway.finish_asking().await;
+            browser.access.finish_asking().await;
             if matches!(outcome, Err(Error::Unresponsive)) && browser.view()?.tab.interrupt_if_stuck().await {
                 return fail("a script in the page never ended, and was stopped");
             }
@@ -95,7 +99,7 @@ impl BrowserTool {
             None => report.fail("The user interrupted this call."),
         }
         let Some(browser) = slot.as_mut() else { return report };
-        browser.gateway.call.send_replace(None);
+        browser.access.call.send_replace(None);
         let released = browser.release_held().await;
         browser.state.send_modify(|state| state.dismiss_dialogs = false);
         browser.report_events(&mut report).await;
@@ -122,7 +126,7 @@ impl BrowserTool {
                 let config = self.session.config();
                 let mut settings = config.browser.clone();
                 settings.chrome_path = settings.chrome_path.map(|path| self.session.engine.paths.expand_home(path));
-                Ok(slot.insert(Browser::launch(&settings, &self.session.engine.paths.state).await?))
+                Ok(slot.insert(Browser::launch(&settings, &self.session).await?))
             }
         }
     }

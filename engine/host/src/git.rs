@@ -37,7 +37,7 @@ const REFTABLE_HEAD: &str = "refs/heads/.invalid";
 /// fails the command. To fetch, set `GIT_ALLOW_PROTOCOL`. This call blocks while it reads the config
 /// and the index.
 pub fn command(dir: &Path) -> io::Result<Command> {
-    let mut git = base_command(dir);
+    let mut git = plumbing(dir);
     for key in drivers(dir, MAX_SUBMODULE_DEPTH)? {
         git.arg("-c").arg(format!("{key}="));
     }
@@ -47,15 +47,21 @@ pub fn command(dir: &Path) -> io::Result<Command> {
 /// A `git` command like [`command`], but which runs the repository's filters. So whatever makes git read or write a
 /// file of the work tree must be started as the model's commands are, in their sandbox.
 pub fn command_with_filters(dir: &Path) -> Command {
-    base_command(dir)
+    plumbing(dir)
 }
 
 /// Like [`output`], for a command that reads a list of paths with `-z --stdin`.
 pub fn output_for_paths(git: &mut Command, paths: &[GitPath]) -> io::Result<Vec<u8>> {
-    let mut list = tempfile::tempfile()?;
-    list.write_all(&GitPath::join(paths))?;
-    list.rewind()?;
-    output(git.stdin(list))
+    output_for_input(git, &GitPath::join(paths))
+}
+
+/// Like [`output`], with `input` on its stdin.
+pub fn output_for_input(git: &mut Command, input: &[u8]) -> io::Result<Vec<u8>> {
+    // A file rather than a pipe, so that neither side can block the other.
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input)?;
+    file.rewind()?;
+    output(git.stdin(file))
 }
 
 /// The standard output of `git`, or its complaint as the error.
@@ -71,7 +77,8 @@ fn cannot_start(error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot run git: {error}; is it installed?"))
 }
 
-fn base_command(dir: &Path) -> Command {
+/// A `git` command that reads only objects, references or a config, and so needs no driver switched off.
+pub fn plumbing(dir: &Path) -> Command {
     let mut git = Command::new("git");
     git.arg("-C").arg(dir).arg("--no-pager").stdin(Stdio::null());
     git.args(FIXED_OVERRIDES.iter().flat_map(|setting| ["-c", setting]));
@@ -88,7 +95,7 @@ fn base_command(dir: &Path) -> Command {
 fn drivers(dir: &Path, depth: usize) -> io::Result<Vec<String>> {
     let refuse = |why: &str| io::Error::other(format!("git was not run in {}: {why}", dir.display()));
     // Both commands fail when there is nothing to list.
-    let list = |args: &[&str]| base_command(dir).args(args).output().map(|output| output.stdout).map_err(cannot_start);
+    let list = |args: &[&str]| plumbing(dir).args(args).output().map(|output| output.stdout).map_err(cannot_start);
     let keys = list(&["config", "--null", "--name-only", "--get-regexp", DRIVERS])?;
     // `-c` cannot spell such a name, so the driver would stay on.
     let keys = String::from_utf8(keys).ok().filter(|keys| !keys.contains('='));
@@ -125,7 +132,7 @@ pub fn working_tree_diff(dir: &Path, max_bytes: usize) -> io::Result<Diff> {
 }
 
 fn answer(root: &Path, args: &[&str]) -> io::Result<String> {
-    output(base_command(root).args(args)).map(|out| String::from_utf8_lossy(&out).trim_end_matches('\n').to_owned())
+    output(plumbing(root).args(args)).map(|out| String::from_utf8_lossy(&out).trim_end_matches('\n').to_owned())
 }
 
 /// The same, from the commit whose id is `base`.

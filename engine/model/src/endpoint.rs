@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 
+use mcode_net::http;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Response};
 use serde_json::Value;
@@ -9,7 +10,7 @@ use url::Url;
 
 use crate::fault::{Fault, Refusal};
 use crate::request::Body;
-use crate::{Credential, ErrorKind, Model, ModelError, Secret, http};
+use crate::{Credential, ErrorKind, Model, ModelError, Secret};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// A shorter value is a placeholder, and hiding it would only mangle the message.

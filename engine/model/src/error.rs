@@ -1,5 +1,7 @@
 //! Why a model gave no reply.
 
+use mcode_net::NetError;
+
 /// Displays as one line with the cause and the next step. It never holds a key.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -65,5 +67,14 @@ impl ModelError {
     /// Whether the same request might work later.
     pub fn retryable(&self) -> bool {
         matches!(self.kind, ErrorKind::RateLimit | ErrorKind::Server | ErrorKind::Network | ErrorKind::Timeout)
+    }
+}
+
+impl From<NetError> for ModelError {
+    fn from(error: NetError) -> Self {
+        match error {
+            NetError::Config(message) => Self::new(ErrorKind::Config, message),
+            NetError::Network(message) => Self::new(ErrorKind::Network, message),
+        }
     }
 }

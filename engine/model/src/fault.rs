@@ -67,6 +67,12 @@ pub(crate) struct Fault {
     pub stubborn: bool,
 }
 
+impl From<mcode_net::NetError> for Fault {
+    fn from(error: mcode_net::NetError) -> Self {
+        ModelError::from(error).into()
+    }
+}
+
 impl From<ModelError> for Fault {
     fn from(error: ModelError) -> Self {
         Self { error, verdict: None, wait: None, stubborn: false }

@@ -7,7 +7,6 @@ mod credential;
 mod endpoint;
 mod error;
 mod fault;
-pub mod http;
 mod listing;
 mod message;
 mod model;

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use mcode_net::http;
 use serde_json::Value;
 
 use crate::endpoint::Endpoint;
-use crate::{ErrorKind, Format, Model, ModelError, Price, http};
+use crate::{ErrorKind, Format, Model, ModelError, Price};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PAGES: usize = 20;

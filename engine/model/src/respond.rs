@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mcode_net::http;
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
@@ -11,9 +12,7 @@ use crate::endpoint::Endpoint;
 use crate::fault::{Fault, Refusal};
 use crate::retry::Patience;
 use crate::stream::{Broken, Reader};
-use crate::{
-    Block, Conversation, ErrorKind, Finish, Message, Model, ModelError, Reply, ToolCall, Verdict, http, request,
-};
+use crate::{Block, Conversation, ErrorKind, Finish, Message, Model, ModelError, Reply, ToolCall, Verdict, request};
 
 /// How long a reply that is whole waits for its usage, and a connection for its end.
 const GRACE: Duration = Duration::from_secs(5);

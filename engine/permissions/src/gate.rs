@@ -7,18 +7,17 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
 use mcode_agent::{Extension, Failure, Gate, Grant, Intent, Prompt, Request, Severity, Stop, ToolFailure};
-use mcode_assets::prompts;
 use mcode_sandbox::{Confinement, Enforcement};
-use mcode_session::{ChoiceKind, Decision, Session};
+use mcode_session::{Decision, Session};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::mode::Modes;
 use crate::places::Places;
 use crate::policy::{Case, Policy, Verdict};
-use crate::question::{FOR_PROJECT, Lasting, Question};
+use crate::question::{Question, scope_of};
 use crate::rulebook::{self, Rulebook};
-use crate::rules::Anchors;
+use crate::rules::{Anchors, Rule};
 use crate::{Listed, Mode, Scope};
 
 const MODE_KEY: &str = "mode";
@@ -47,8 +46,16 @@ pub struct Permissions {
 struct Shared {
     /// Tells the open questions that the mode or the rules have changed.
     changed: watch::Sender<()>,
-    accepts_partial_sandbox: AtomicBool,
+    lacks_sandbox: AtomicBool,
     warned: Mutex<HashSet<String>>,
+}
+
+impl Shared {
+    fn warn_once(&self, session: &Session, warning: String) {
+        if self.warned.lock().insert(warning.clone()) {
+            session.notify(Severity::Warning, warning);
+        }
+    }
 }
 
 impl Permissions {
@@ -96,36 +103,47 @@ impl Permissions {
         self.delegate.get_or_init(|| delegate);
     }
 
-    pub(crate) fn briefing(&self) -> String {
-        let presents_plan = self.parent.is_none() && !self.session.options.unattended;
-        let text = match self.mode() {
-            Mode::Plan if self.parent.is_some() => prompts::MODE_READ_ONLY,
-            Mode::Plan => prompts::MODE_PLAN,
-            Mode::Ask => prompts::MODE_ASK,
-            Mode::Auto => prompts::MODE_AUTO,
-            Mode::Full => prompts::MODE_FULL,
-        };
-        let ending = if self.mode() == Mode::Plan && presents_plan { " Present it with `ExitPlanMode`." } else { "" };
-        format!("# Permissions\n{text}{ending}")
+    /// Known from the first prompt on.
+    pub(crate) fn lacks_sandbox(&self) -> bool {
+        self.shared.lacks_sandbox.load(Relaxed)
     }
 
-    fn policy(&self) -> Arc<Policy> {
+    /// Tells of each change of the mode or the rules.
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.shared.changed.subscribe()
+    }
+
+    pub(crate) fn warn_once(&self, warning: String) {
+        self.shared.warn_once(&self.session, warning);
+    }
+
+    /// A sandboxed command changes the file at `path`, which held `before`. Any deny or ask rule in it stays in force.
+    pub fn hold_rules(&self, path: &Path, before: &str) -> std::io::Result<()> {
+        rulebook::hold(&self.session.engine.paths, path, before)
+    }
+
+    /// The workspace has changed shape, so the next command needs a confinement made afresh.
+    pub fn forget_confinement(&self) {
+        self.confinement.lock().take();
+    }
+
+    pub(crate) fn policy(&self) -> Arc<Policy> {
         self.policy.lock().clone()
     }
 
     /// The rules as they stand in their files now.
     pub fn rules(&self) -> Result<Vec<Listed>, Failure> {
         self.reload()?;
-        let listed = |(scope, rule): &(Scope, crate::rules::Rule)| Listed {
-            scope: *scope,
-            effect: rule.effect,
-            rule: rule.to_string(),
-        };
+        let listed =
+            |(scope, rule): &(Scope, Rule)| Listed { scope: *scope, effect: rule.effect, rule: rule.to_string() };
         Ok(self.policy().rules.iter().map(listed).collect())
     }
 
     /// Takes back an answer that was kept for the session, the project or every project.
     pub fn forget(&self, scope: Scope, rule: &str) -> Result<(), Failure> {
+        if scope == Scope::Project {
+            rulebook::release(self.session.root(), rule)?;
+        }
         self.change_answers(scope, |allow| allow.retain(|kept| kept != rule))
     }
 
@@ -153,10 +171,6 @@ impl Permissions {
             true => Some(mcode_sandbox::enforcement().await),
             false => None,
         };
-        let enforcement = enforcement.map(|enforcement| match enforcement {
-            Enforcement::Partial(_) if self.shared.accepts_partial_sandbox.load(Relaxed) => &Enforcement::Full,
-            other => other,
-        });
         let confined = enforcement.is_some_and(|enforcement| !matches!(enforcement, Enforcement::Unavailable(_)));
         (Case { policy: &policy, mode, request, enforcement }.judge(intent), confined)
     }
@@ -171,32 +185,22 @@ impl Permissions {
             return Err(ToolFailure::Refused(question.unanswerable()));
         }
         let Decision { choice, guidance } = self.session.approve(&question.approval(request, intent)).await;
-        match choice {
-            Some(choice) if choice.kind == ChoiceKind::AllowOnce => {}
-            Some(choice) if choice.kind == ChoiceKind::AllowAlways => {
-                self.keep(question, if choice.id == FOR_PROJECT { Scope::Project } else { Scope::Session });
-            }
-            _ => {
-                let said = guidance.map(|said| format!(" They said: {said}")).unwrap_or_default();
-                return Err(ToolFailure::Refused(format!("The user refused this call.{said}")));
-            }
+        let Some(choice) = choice.filter(|choice| choice.kind.allows()) else {
+            let said = guidance.map(|said| format!(" They said: {said}")).unwrap_or_default();
+            return Err(ToolFailure::Refused(format!("The user refused this call.{said}")));
+        };
+        // The call was allowed, and goes ahead even if the answer cannot be kept.
+        if let Some(Err(failure)) = scope_of(&choice).map(|scope| self.keep(question, scope)) {
+            self.session.notify(Severity::Warning, format!("Your answer holds for this call only: {failure}"));
         }
         Ok(())
     }
 
-    /// The call was allowed, and goes ahead even if the answer cannot be kept.
-    fn keep(&self, question: &Question, scope: Scope) {
-        if question.lasting == Lasting::PartialSandbox {
-            self.shared.accepts_partial_sandbox.store(true, Relaxed);
-            return self.shared.changed.send_replace(());
-        }
-        let kept = self.change_answers(scope, |allow| {
+    pub(crate) fn keep(&self, question: &Question, scope: Scope) -> Result<(), Failure> {
+        self.change_answers(scope, |allow| {
             allow.retain(|kept| !question.rules().contains(&kept.as_str()));
             allow.extend(question.rules().into_iter().map(str::to_owned));
-        });
-        if let Err(failure) = kept {
-            self.session.notify(Severity::Warning, format!("Your answer holds for this call only: {failure}"));
-        }
+        })
     }
 
     async fn confinement(&self) -> Arc<Confinement> {
@@ -209,6 +213,8 @@ impl Permissions {
             let mut confinement =
                 policy.places.confinement(read_only || policy.places.always_read_only(), &policy.anchors);
             policy.places.add_denied(policy.rules(), &mut confinement);
+            // A rule can bind only the connections that pass the gateway.
+            confinement.network &= !policy.rules().any(Rule::bars_connections);
             Arc::new(confinement)
         });
         let confinement = built.await;
@@ -221,12 +227,13 @@ fn load_policy(session: &Session, shared: &Shared) -> Result<Arc<Policy>, Failur
     let paths = &session.engine.paths;
     let anchors = Anchors::new(&session.cwd, &paths.home);
     let Rulebook { rules, warnings } = Rulebook::load(session, &anchors)?;
-    for warning in warnings.into_iter().filter(|warning| shared.warned.lock().insert(warning.clone())) {
-        session.notify(Severity::Warning, warning);
+    for warning in warnings {
+        shared.warn_once(session, warning);
     }
     let added = session.directories().into_iter().map(|folder| anchors.target(&folder).real);
     let roots = std::iter::once(anchors.workspace.clone()).chain(added).collect();
-    let places = Places { paths: paths.clone(), roots, config: session.config().sandbox.clone() };
+    let caches = paths.data.join("mcode-caches").join(session.root().workspace.project.id());
+    let places = Places { paths: paths.clone(), roots, config: session.config().sandbox.clone(), caches };
     Ok(Arc::new(Policy::new(anchors, places, rules)))
 }
 
@@ -262,6 +269,15 @@ impl Gate for Permissions {
 impl Extension for Permissions {
     /// An edit to the rules counts from the next prompt. One that breaks them stops it, rather than drop a deny rule.
     async fn on_prompt(&self, _prompt: &mut Prompt) -> Result<(), Stop> {
-        Ok(self.reload()?)
+        self.reload()?;
+        let Some(reason) = mcode_sandbox::why_unavailable().await else { return Ok(()) };
+        self.shared.lacks_sandbox.store(true, Relaxed);
+        if self.session.root().options.unattended && self.policy().has_sandbox(self.mode()) {
+            self.warn_once(format!(
+                "There is no sandbox here, so commands are refused. {reason} To run them unconfined, pass \
+                 `--permission full`, or `--allow` with a rule for each."
+            ));
+        }
+        Ok(())
     }
 }

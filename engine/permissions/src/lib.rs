@@ -6,10 +6,12 @@
 //! Invariant: nothing that a project ships widens what may run until the user has approved its content.
 
 mod add_dir;
+mod briefing;
 pub mod command;
 mod gate;
 mod listing;
 mod mode;
+mod network;
 mod places;
 mod plan;
 mod policy;
@@ -25,6 +27,7 @@ pub use gate::{Delegate, Permissions};
 use mcode_agent::Failure;
 use mcode_session::{Kit, Session};
 pub use mode::Mode;
+pub use network::Connections;
 pub use rulebook::{Listed, Scope, trust_item};
 pub use rules::Effect;
 

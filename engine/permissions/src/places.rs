@@ -3,13 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use mcode_config::{FilesystemMode, Paths, SandboxConfig};
-use mcode_sandbox::Confinement;
+use mcode_sandbox::{Confinement, PROJECT_SETTINGS};
 
 use crate::rules::{Anchors, Effect, PathPattern, Rule, Target};
 
-/// What in a project decides which programs an agent starts.
-const PROJECT_SETTINGS: [&str; 5] =
-    [".minimax", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".codex"];
 /// What in the data directory holds keys, or other projects' conversations.
 const PRIVATE_DATA: [&str; 4] = ["config.yaml", "mcp.json", "auth", "v2"];
 /// The search for files that a pattern denies gives up after this many names.
@@ -21,6 +18,8 @@ pub(crate) struct Places {
     /// The working directory and the added ones, with their links followed.
     pub roots: Vec<PathBuf>,
     pub config: SandboxConfig,
+    /// Holds what the project's commands write to tools' caches.
+    pub caches: PathBuf,
 }
 
 impl Places {
@@ -37,19 +36,25 @@ impl Places {
         is_below(path, &self.roots)
     }
 
+    /// Whether `config.yaml` lets commands connect anywhere.
+    pub fn gives_machines_network(&self) -> bool {
+        self.config.network.allow_commands && self.config.network.denied_domains.is_empty()
+    }
+
     pub fn confinement(&self, read_only: bool, anchors: &Anchors) -> Confinement {
-        let (paths, configured) = (&self.paths, &self.config.filesystem);
+        let paths = &self.paths;
+        let configured = &self.config.filesystem;
         let real = |path: &PathBuf| anchors.target(path).real;
         let mut confinement = Confinement::standard(&anchors.home, &self.roots, read_only);
-        let network = &self.config.network;
-        // The sandbox cannot tell one host from another.
-        confinement.network = network.allow_commands && !read_only && network.denied_domains.is_empty();
-        confinement.writable.extend(configured.allow_write.iter().filter(|_| !read_only).map(real));
-        let settings = self.roots.iter().flat_map(|root| PROJECT_SETTINGS.map(|name| root.join(name)));
-        confinement.protected.extend(settings.chain(configured.deny_write.iter().chain([&paths.data]).map(real)));
+        if !read_only {
+            confinement.network = self.gives_machines_network();
+            confinement.writable.extend(configured.allow_write.iter().map(real));
+        }
+        confinement.protected.extend(configured.deny_write.iter().chain([&paths.data]).map(real));
         let private = PRIVATE_DATA.map(|name| paths.data.join(name));
         let own = [&paths.config_file, &paths.state].into_iter().chain(&private);
         confinement.unreadable.extend(own.chain(&configured.deny_read).map(real));
+        confinement.add_caches(&anchors.home, self.caches.clone());
         confinement
     }
 

@@ -3,8 +3,21 @@
 use mcode_agent::{Intent, Request};
 use mcode_session::{Approval, Choice, ChoiceKind};
 
-pub(crate) const FOR_SESSION: &str = "allow-session";
-pub(crate) const FOR_PROJECT: &str = "allow-project";
+use crate::Scope;
+
+const FOR_SESSION: &str = "allow-session";
+const FOR_PROJECT: &str = "allow-project";
+pub(crate) const FOR_EVERY_PROJECT: &str = "allow-everywhere";
+
+/// Where the answer is to be kept. Returns `None` for one that does not last.
+pub(crate) fn scope_of(choice: &Choice) -> Option<Scope> {
+    match choice.id.as_str() {
+        FOR_SESSION => Some(Scope::Session),
+        FOR_PROJECT => Some(Scope::Project),
+        FOR_EVERY_PROJECT => Some(Scope::Everywhere),
+        _ => None,
+    }
+}
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Question {
@@ -17,8 +30,6 @@ pub(crate) struct Question {
 pub(crate) enum Lasting {
     No,
     Rules(Vec<String>),
-    /// The user makes do with the part of the sandbox that this machine enforces.
-    PartialSandbox,
 }
 
 impl Question {
@@ -46,9 +57,6 @@ impl Question {
         let mut choices = vec![Choice::new("allow-once", "Allow once", ChoiceKind::AllowOnce)];
         match self.lasting {
             Lasting::No => {}
-            Lasting::PartialSandbox => {
-                choices.push(lasting(FOR_SESSION, "Accept this sandbox for the session".to_owned()));
-            }
             Lasting::Rules(_) => choices.extend([
                 lasting(FOR_SESSION, format!("Allow for this session: {rules}")),
                 lasting(FOR_PROJECT, format!("Allow in this project: {rules}")),
@@ -58,10 +66,15 @@ impl Question {
         Approval { request: request.clone(), intent: intent.clone(), reason: self.reason.clone(), body: None, choices }
     }
 
+    /// The flags that would spare this question, if any would.
+    pub fn flags(&self) -> Option<String> {
+        let flags: Vec<_> = self.rules().iter().map(|rule| format!("--allow {}", quoted(rule))).collect();
+        (!flags.is_empty()).then(|| flags.join(" "))
+    }
+
     /// What the model reads when nobody is there to ask.
     pub fn unanswerable(&self) -> String {
-        let flags: Vec<_> = self.rules().iter().map(|rule| format!("--allow {}", quoted(rule))).collect();
-        let remedy = if flags.is_empty() { String::new() } else { format!(" The user can pass {}.", flags.join(" ")) };
+        let remedy = self.flags().map(|flags| format!(" The user can pass {flags}.")).unwrap_or_default();
         format!("PERMISSION_CONFIRMATION_UNAVAILABLE: nobody is there to approve this.{remedy} {}", self.reason)
     }
 }

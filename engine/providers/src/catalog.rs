@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use mcode_config::{Config, HttpUrl, Paths};
 use mcode_host::{atomic, blocking, platform};
-use mcode_model::{ErrorKind, Format, ModelError, http};
+use mcode_model::{ErrorKind, Format, ModelError};
+use mcode_net::http;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -64,8 +65,9 @@ fn read_copy(file: &Path) -> Option<(Vec<Service>, Duration)> {
 }
 
 async fn fetch(url: &str, file: &Path) -> Result<Vec<Service>, SetupError> {
-    let explain = |error| http::explain(&error);
-    let mut response = http::client()?.get(url).timeout(TIMEOUT).send().await.map_err(explain)?;
+    let explain = |error| ModelError::from(http::explain(&error));
+    let mut response =
+        http::client().map_err(ModelError::from)?.get(url).timeout(TIMEOUT).send().await.map_err(explain)?;
     let (status, file) = (response.status(), file.to_owned());
     let bytes = http::read_up_to(&mut response, MAX_BYTES).await.map_err(explain)?;
     blocking(move || {

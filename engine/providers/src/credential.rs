@@ -5,7 +5,8 @@ use std::sync::Arc;
 use mcode_auth::{Account, Tokens, Vault};
 use mcode_config::{Paths, Sensitive};
 use mcode_model::presets::{self, Access};
-use mcode_model::{Credential, Model, Secret, http};
+use mcode_model::{Credential, Model, Secret};
+use mcode_net::http;
 
 use crate::{Connection, ResolveError, minimax};
 

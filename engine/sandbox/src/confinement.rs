@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use mcode_host::path::resolve;
 use serde::{Deserialize, Serialize};
 
+use crate::Caches;
+
 /// Paths are absolute and need not exist. Everything can be read and nothing written, but for these lists.
 ///
 /// Between `writable` and `protected` the longer path decides, and `protected` wins a tie.
@@ -15,17 +17,34 @@ pub struct Confinement {
     pub protected: Vec<PathBuf>,
     /// Neither read nor written, whatever the other lists say.
     pub unreadable: Vec<PathBuf>,
-    /// Without this, commands reach only each other, over loopback.
+    /// The user's folders. No repository in them gets a hook, or a setting that runs a program.
+    pub workspace: Vec<PathBuf>,
+    /// The git folders of the workspace itself. These also keep the hooks and the config that they have.
+    pub repositories: Vec<PathBuf>,
+    /// Checkouts of which only a subfolder is writable. Git may write the rest, or it would switch branches by half.
+    pub checkouts: Vec<PathBuf>,
+    /// Files and folders that tell an agent or git what to run. Only git may change them, and that is checked.
+    pub settings: Vec<PathBuf>,
+    /// The folders that `core.hooksPath` names. Installers write them too, so any program may, and that is checked.
+    pub hook_folders: Vec<PathBuf>,
+    pub caches: Caches,
+    /// Gives commands the machine's own network. Without it, each connection passes the supervisor.
     pub network: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Enforcement {
     Full,
-    /// Writes stay inside the writable folders, and the network is off. The text tells the user what is left open.
+    /// Commands are confined and run unasked. The text tells the user what differs, and how to get the rest.
     Partial(String),
     /// A confined command does not start. The text says why.
     Unavailable(String),
+}
+
+impl Enforcement {
+    pub fn why_unavailable(&self) -> Option<&str> {
+        if let Self::Unavailable(reason) = self { Some(reason) } else { None }
+    }
 }
 
 impl Confinement {
@@ -37,6 +56,11 @@ impl Confinement {
         longest(&self.unreadable).is_none() && longest(&self.writable) > longest(&self.protected)
     }
 
+    /// Whether `path` is one of the settings or hook folders, or lies in one.
+    pub fn is_setting(&self, path: &Path) -> bool {
+        self.settings.iter().chain(&self.hook_folders).any(|setting| path.starts_with(setting))
+    }
+
     /// The same confinement, in the paths that the kernel sees. A guarded link is listed beside its target.
     pub fn resolved(&self) -> Self {
         let writable = self.writable.iter().filter_map(|path| {
@@ -45,18 +69,13 @@ impl Confinement {
             let planted = real != *path && path.ancestors().skip(1).any(|folder| self.may_write(folder));
             (!planted).then_some(real)
         });
-        let guarded = |list: &[PathBuf]| {
-            let mut paths: Vec<_> = list.iter().flat_map(|path| [resolve_parent(path), resolve(path)]).collect();
-            paths.dedup();
-            paths
-        };
-        // Otherwise a link on the way to a protected file could be replaced by a folder with another in it.
-        let links = self.protected.iter().flat_map(|path| path.ancestors().skip(1)).filter(|path| path.is_symlink());
         Self {
             writable: writable.collect(),
-            protected: guarded(&self.protected).into_iter().chain(links.map(resolve_parent)).collect(),
-            unreadable: guarded(&self.unreadable),
-            network: self.network,
+            protected: with_links_on_the_way(&self.protected),
+            unreadable: both_spellings(&self.unreadable),
+            settings: with_links_on_the_way(&self.settings),
+            hook_folders: with_links_on_the_way(&self.hook_folders),
+            ..self.clone()
         }
     }
 
@@ -65,12 +84,39 @@ impl Confinement {
         self.protected.iter().chain(&self.unreadable)
     }
 
+    /// The stricter form for a system that has no broker: what would be checked or granted is simply read-only.
+    #[cfg(unix)]
+    pub(crate) fn without_broker(&self) -> Self {
+        let mut strict = self.clone();
+        strict.checkouts.clear();
+        strict.protected.extend(self.settings.iter().chain(&self.hook_folders).cloned());
+        strict.protected.extend(self.repositories.iter().flat_map(|git_dir| crate::repository::controls(git_dir)));
+        strict
+    }
+
     /// Whether `path` may be moved away, with all that is in it.
     #[cfg(unix)]
     pub(crate) fn may_remove(&self, path: &Path) -> bool {
+        let controls = self.repositories.iter().flat_map(|git_dir| [git_dir.join("config"), git_dir.join("hooks")]);
+        let checked = self.settings.iter().chain(&self.hook_folders).cloned();
+        let fixed: Vec<_> = controls.chain(checked).collect();
         let holds = |entry: &PathBuf| entry.starts_with(path) && entry.symlink_metadata().is_ok();
-        path.parent().is_some_and(|parent| self.may_write(parent)) && !self.guarded().chain(&self.writable).any(holds)
+        let holds_guarded = self.guarded().chain(&self.writable).chain(&fixed).any(holds);
+        let is_fixed = fixed.iter().any(|entry| path.starts_with(entry));
+        path.parent().is_some_and(|parent| self.may_write(parent)) && !holds_guarded && !is_fixed
     }
+}
+
+fn both_spellings(list: &[PathBuf]) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = list.iter().flat_map(|path| [resolve_parent(path), resolve(path)]).collect();
+    paths.dedup();
+    paths
+}
+
+/// Otherwise a link on the way to a guarded file could be replaced by a folder with another file in it.
+fn with_links_on_the_way(list: &[PathBuf]) -> Vec<PathBuf> {
+    let links = list.iter().flat_map(|path| path.ancestors().skip(1)).filter(|path| path.is_symlink());
+    both_spellings(list).into_iter().chain(links.map(resolve_parent)).collect()
 }
 
 /// `path` with every link followed but one at its very end.
@@ -92,7 +138,7 @@ mod tests {
             writable: paths(&["/t", "/t/home/work", "/t/tie", "/t/keys/sub"]),
             protected: paths(&["/t/home", "/t/home/work/.git/hooks", "/t/tie"]),
             unreadable: paths(&["/t/keys"]),
-            network: false,
+            ..Confinement::default()
         };
         for path in ["/t/a", "/t/home/work", "/t/home/work/.git/hooks2", "/t/homely"] {
             assert!(confinement.may_write(Path::new(path)), "{path}");

@@ -1,10 +1,12 @@
 //! Starts, confines and ends the processes that mcode runs.
 //!
-//! A [`Program`] becomes a [`Child`], either as it is or inside a session's [`Sandbox`].
+//! A [`Program`] becomes a [`Child`], either as it is or inside a session's [`Sandbox`]. There a
+//! [`Confinement`] says what it may touch, and a [`Supervisor`] decides what that leaves open.
 //!
 //! Invariants: no child outlives mcode, and a program that cannot be confined as asked does not start. Nothing here
 //! knows what a tool or a session is, or decides what is allowed.
 
+mod caches;
 mod confinement;
 mod last_words;
 #[cfg(target_os = "linux")]
@@ -14,19 +16,22 @@ mod macos;
 #[cfg(any(windows, test))]
 mod powershell;
 mod program;
+#[cfg(unix)]
+mod proxy;
+mod repository;
 mod rm;
 #[cfg(any(all(unix, not(target_os = "linux")), test))]
 mod seatbelt;
-mod served;
 mod standard;
+mod supervisor;
 #[cfg(unix)]
 mod unix;
-mod vacancy;
 #[cfg(windows)]
 mod windows;
 
 use std::ffi::OsString;
 
+pub use caches::Caches;
 pub use confinement::{Confinement, Enforcement};
 #[cfg(target_os = "linux")]
 use linux as system;
@@ -40,9 +45,12 @@ use {windows as family, windows as system};
 pub use family::{Child, Shell};
 pub use last_words::LastWords;
 pub use program::Program;
-pub use served::served_at;
-pub use system::{Sandbox, enforcement, move_to_trash};
-pub use vacancy::Vacancy;
+pub use standard::PROJECT_SETTINGS;
+pub use supervisor::{FileRule, Folder, Refusal, Supervisor, Watched};
+pub use system::{Sandbox, enforcement, move_to_trash, why_unavailable};
+
+/// Starts the name of a file that mcode is about to put in the place of a guarded one. Commands cannot write such files.
+pub const OWN_FILE_PREFIX: &str = ".mcode-draft-";
 
 /// The first argument of a run of this binary that is one of the crate's helpers.
 const HELPER_FLAG: &str = "--internal-helper";

@@ -24,6 +24,9 @@ pub struct Program {
     pub(crate) uses_trash: bool,
     #[cfg(unix)]
     pub(crate) extra_fds: Vec<(RawFd, OwnedFd)>,
+    /// For the keeper's broker, not for the program.
+    #[cfg(unix)]
+    pub(crate) line: Option<OwnedFd>,
 }
 
 impl Program {
@@ -38,6 +41,8 @@ impl Program {
             uses_trash: false,
             #[cfg(unix)]
             extra_fds: Vec::new(),
+            #[cfg(unix)]
+            line: None,
         }
     }
 
@@ -73,6 +78,16 @@ impl Program {
     pub fn env_clear(mut self) -> Self {
         self.environment.clear();
         self
+    }
+
+    /// Appends to a variable that holds a list of options.
+    #[cfg(unix)]
+    pub(crate) fn add_options(&mut self, name: &str, options: impl AsRef<OsStr>) {
+        let value = self.environment.entry(name.into()).or_default();
+        if !value.is_empty() {
+            value.push(" ");
+        }
+        value.push(options);
     }
 
     pub fn pipe_stdin(self) -> Self {

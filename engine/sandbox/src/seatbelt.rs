@@ -46,7 +46,7 @@ mod tests {
             writable: vec!["/w\")".into()],
             protected: vec!["/w\")/.git/hooks".into()],
             unreadable: vec!["/keys".into()],
-            network: false,
+            ..Confinement::default()
         });
         let words: Vec<_> = words.iter().map(|word| word.to_str().unwrap()).collect();
         assert_eq!(words[1..6], ["-DP0=/w\")", "-DP1=/w\")/.git/hooks", "-DP2=/keys", "-DP3=/w\")", "-DP4=/w\")/.git"]);

@@ -75,6 +75,12 @@ pub enum ChoiceKind {
     RejectAlways,
 }
 
+impl ChoiceKind {
+    pub fn allows(self) -> bool {
+        matches!(self, Self::AllowOnce | Self::AllowAlways)
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Decision {
     /// One of those offered. Nothing, which is never approval, when the user dismissed the question.

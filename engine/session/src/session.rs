@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use mcode_agent::{Answer, EntryId, Failure, FailureKind, Gate, History, Toolbox};
 use mcode_config::Config;
 use mcode_model::ToolCall;
+use mcode_sandbox::Sandbox;
 use mcode_store::{Change, Claim, Kind, SessionRow};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -173,6 +174,11 @@ impl Session {
     /// The session that the user opened: this one, unless it is a subagent.
     pub fn root(&self) -> &Self {
         self.parent.as_deref().map_or(self, Self::root)
+    }
+
+    /// Subagents share their parent's, so that they reach each other's servers. Other sessions never do.
+    pub fn sandbox(&self) -> Arc<Sandbox> {
+        self.root().parts.get_or_insert_with(Sandbox::default)
     }
 
     /// The folders that count as workspace beside `cwd`. A subagent has its parent's.

@@ -1,12 +1,14 @@
 //! The `bash` tool.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcode_agent::{Access, Action, Call, Grant, Intent, Output, Tool, ToolFailure, ToolKind};
 use mcode_agent::{async_trait, parse_arguments, tool_spec};
 use mcode_config::Config;
+use mcode_host::path::{name_from, tidy};
 use mcode_model::ToolSpec;
 use mcode_sandbox::Shell;
 use parking_lot::Mutex;
@@ -31,13 +33,16 @@ const INTERRUPTED: &str = "[The user interrupted it. It may have taken effect in
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
     command: String,
+    /// A folder to run it in
+    #[serde(alias = "workdir")]
+    cwd: Option<String>,
     /// What it does, in a few words
     description: Option<String>,
     /// Wait this long for it, then stop it
     timeout_ms: Option<u64>,
     /// Return at once, as for a server
     run_in_background: Option<bool>,
-    /// Only if the sandbox is in the way (network, other paths): why. The user is asked
+    /// Why it needs what the sandbox refused. The user is asked
     leave_sandbox: Option<String>,
 }
 
@@ -76,9 +81,16 @@ impl Tool for Bash {
             return Err(ToolFailure::Refused(format!("Not run: {objection}.")));
         }
         let leave_sandbox = arguments.leave_sandbox.clone().filter(|reason| !reason.trim().is_empty());
-        let access = Access::Command { line: arguments.command.clone(), leave_sandbox };
-        let (intent, bash) = (Intent::new(ToolKind::Execute, &arguments.command, [access]), self.clone());
-        Ok(Action::new(intent, move |grant| bash.run(arguments, call, grant)).stopping_itself())
+        let folder = self.folder_for(arguments.cwd.as_deref())?;
+        // The user and the rules have to see where it runs, since that changes what it does.
+        let line = if folder == self.tasks.session.cwd {
+            arguments.command.clone()
+        } else {
+            format!("cd {}\n{}", Shell::quote(&name_from(&self.tasks.session.cwd, &folder)), arguments.command)
+        };
+        let intent = Intent::new(ToolKind::Execute, &line, [Access::Command { line: line.clone(), leave_sandbox }]);
+        let bash = self.clone();
+        Ok(Action::new(intent, move |grant| bash.run(arguments, folder, call, grant)).stopping_itself())
     }
 }
 
@@ -87,11 +99,23 @@ impl Bash {
         Self { tasks, secrets: Arc::default() }
     }
 
-    async fn run(self, arguments: Arguments, call: Call, grant: Grant) -> Result<Output, ToolFailure> {
+    fn folder_for(&self, cwd: Option<&str>) -> Result<PathBuf, String> {
+        let session = &self.tasks.session;
+        let Some(named) = cwd.filter(|named| !named.is_empty()) else { return Ok(session.cwd.clone()) };
+        let folder = tidy(&session.cwd.join(session.engine.paths.expand_home(named)));
+        if folder.is_dir() {
+            Ok(folder)
+        } else {
+            Err(format!("Not run: `cwd` is {}, which is not a folder.", folder.display()))
+        }
+    }
+
+    async fn run(self, arguments: Arguments, folder: PathBuf, call: Call, grant: Grant) -> Result<Output, ToolFailure> {
         self.tasks.check_room()?;
         let limit = arguments.timeout_ms.filter(|&ms| ms > 0).map(Duration::from_millis);
         let kept = if call.request.is_programs { PROGRAM_BYTES } else { STREAM_BYTES };
-        let started = call.cancel.run_until_cancelled(self.start(&arguments.command, kept, limit, &grant)).await;
+        let started =
+            call.cancel.run_until_cancelled(self.start(&arguments.command, &folder, kept, limit, &grant)).await;
         let job = started.ok_or(INTERRUPTED)?.map_err(|error| self.explain(&error))?;
         let wait = match (arguments.run_in_background, limit) {
             (Some(true), _) => BACKGROUND_WAIT,
@@ -106,7 +130,7 @@ impl Bash {
                 job.stop.cancel();
                 Some(job.all_ended().await)
             }
-            () = tokio::time::sleep(wait), if limit.is_none_or(|limit| limit > wait) => None,
+            () = job.sleep(wait), if limit.is_none_or(|limit| limit > wait) => None,
             never = job.stream(&mut shown, |text| call.show(text)) => never,
         };
 
@@ -123,10 +147,7 @@ impl Bash {
             Some(ending) if !ending.is_success() => Some(format!("[{ending}]")),
             _ => None,
         });
-        if let Some(confined) = job.confined.as_ref().filter(|_| is_running) {
-            confined.move_to_background();
-        }
-        lines.extend(job.sandbox_notes(ending.as_ref(), &self.tasks.session.cwd));
+        lines.extend(job.sandbox_notes(ending.as_ref()));
         if is_running || arguments.run_in_background == Some(true) {
             let origin = Origin {
                 call: call.request.id.clone(),
@@ -152,7 +173,14 @@ impl Bash {
         Ok(Output { is_error, details, value: value.and_then(Result::ok), ..Output::text(text) })
     }
 
-    async fn start(&self, line: &str, kept: usize, limit: Option<Duration>, grant: &Grant) -> io::Result<Arc<Job>> {
+    async fn start(
+        &self,
+        line: &str,
+        folder: &Path,
+        kept: usize,
+        limit: Option<Duration>,
+        grant: &Grant,
+    ) -> io::Result<Arc<Job>> {
         let session = &self.tasks.session;
         let config = session.config();
         let program =
@@ -162,16 +190,18 @@ impl Bash {
             if secrets.config.as_ref().is_none_or(|known| !Arc::ptr_eq(known, &config)) {
                 *secrets = Secrets { names: mcode_providers::secret_variables(&config), config: Some(config) };
             }
-            secrets.names.iter().fold(unattended_in(program, &session.cwd), |program, name| program.env_remove(name))
+            secrets.names.iter().fold(unattended_in(program, folder), |program, name| program.env_remove(name))
         };
+        let stop = session.closing.child_token();
         let (child, confined) = match &grant.confinement {
             Some(confinement) => {
-                let confined = Confined::new(session.clone(), self.tasks.sandbox(), confinement.clone());
-                (confined.sandbox.spawn(program, confinement).await?, Some(confined))
+                let confined = Confined::new(session.clone(), confinement.clone(), line, stop.clone());
+                let confined = confined.map_err(|failure| io::Error::other(failure.message))?;
+                (session.sandbox().spawn_supervised(program, confinement, confined.clone()).await?, Some(confined))
             }
             None => (program.spawn().await?, None),
         };
-        Ok(Job::watch(child, kept, limit, session.closing.child_token(), confined, session.secrets()))
+        Ok(Job::watch(child, kept, limit, stop, confined, session.secrets()))
     }
 
     fn explain(&self, error: &io::Error) -> String {

@@ -10,12 +10,11 @@ use mcode_host::platform::widen_pipe;
 use mcode_sandbox::{Child, Program};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::confined::Confined;
-use crate::hint;
 use crate::log::{Log, Recent, whole_characters};
 
 /// How long a shell's exit waits for what it left running, which new output does not extend.
@@ -24,8 +23,6 @@ const DRAIN: Duration = Duration::from_millis(200);
 const LAST_DRAIN: Duration = Duration::from_secs(1);
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
 const LIVE_BYTES: usize = 8 * 1024;
-/// How often to look for new servers and protected files of a sandboxed job.
-const PATROL_INTERVAL: Duration = Duration::from_millis(500);
 pub(crate) const STREAM_BYTES: usize = 16 * 1024;
 /// A command that has written this much gets a wider pipe.
 const FLOOD_BYTES: usize = 4 << 20;
@@ -95,8 +92,9 @@ pub(crate) struct Job {
     pub stderr: Mutex<Recent>,
     pub stop: CancellationToken,
     /// Nothing for a job outside the sandbox.
-    pub confined: Option<Confined>,
+    pub confined: Option<Arc<Confined>>,
     progress: watch::Sender<Progress>,
+    has_output: Notify,
 }
 
 impl Job {
@@ -106,13 +104,23 @@ impl Job {
         stream_bytes: usize,
         limit: Option<Duration>,
         stop: CancellationToken,
-        confined: Option<Confined>,
+        confined: Option<Arc<Confined>>,
         secrets: mcode_secrets::Secrets,
     ) -> Arc<Self> {
         let stream = || Mutex::new(Recent::keeping(stream_bytes, secrets.clone()));
         let (started, log, progress) =
             (Instant::now(), Mutex::new(Log::new(secrets.clone())), watch::Sender::default());
-        let job = Arc::new(Self { started, limit, log, stdout: stream(), stderr: stream(), stop, confined, progress });
+        let job = Arc::new(Self {
+            started,
+            limit,
+            log,
+            stdout: stream(),
+            stderr: stream(),
+            stop,
+            confined,
+            progress,
+            has_output: Notify::new(),
+        });
         tokio::spawn(job.clone().drive(child));
         job
     }
@@ -141,15 +149,26 @@ impl Job {
     }
 
     /// What the model should know of the sandbox, given how the job stands.
-    pub fn sandbox_notes(&self, ending: Option<&Ending>, cwd: &Path) -> Vec<String> {
-        let Some(confined) = &self.confined else { return Vec::new() };
-        let hint = hint::for_job(self, ending.is_none_or(Ending::is_success), &confined.confinement, cwd);
-        confined.take_notes().into_iter().chain(hint).collect()
+    pub fn sandbox_notes(&self, ending: Option<&Ending>) -> Vec<String> {
+        let has_failed = ending.is_some_and(|ending| !ending.is_success());
+        self.confined.as_ref().map(|confined| confined.take_notes(has_failed)).unwrap_or_default()
+    }
+
+    /// Sleeps for `duration` of the job's own time. While the user is being asked about it, its clock stands still.
+    pub async fn sleep(&self, duration: Duration) {
+        match &self.confined {
+            Some(confined) => confined.sleep_while_working(duration).await,
+            None => sleep(duration).await,
+        }
     }
 
     /// Passes new output to `show`, at a bounded rate, for as long as it is polled. `shown` follows how far it got.
     pub async fn stream(&self, shown: &mut u64, mut show: impl FnMut(&str)) -> ! {
         loop {
+            // A command that says nothing wakes nobody.
+            if self.log.lock().latest(*shown, 1).end == *shown {
+                self.has_output.notified().await;
+            }
             sleep(LIVE_INTERVAL).await;
             let fresh = self.log.lock().latest(*shown, LIVE_BYTES);
             *shown = fresh.end;
@@ -161,33 +180,25 @@ impl Job {
 
     async fn drive(self: Arc<Self>, mut child: Child) {
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
-        let (closed, mut has_ports) = (CancellationToken::new(), false);
+        let closed = CancellationToken::new();
         let read = async {
             tokio::join!(self.read(stdout, widen_pipe, &self.stdout), self.read(stderr, widen_pipe, &self.stderr));
             closed.cancel();
             std::future::pending().await
         };
-        let patrol = async {
-            while let Some(confined) = &self.confined {
-                sleep(PATROL_INTERVAL).await;
-                if !confined.clear_vacancies() {
-                    self.stop.cancel();
-                }
-                has_ports = true;
-                confined.sandbox.forward_ports().await;
+        let check = async {
+            match &self.confined {
+                Some(confined) => confined.keep_checking().await,
+                None => std::future::pending().await,
             }
-            std::future::pending().await
         };
         let ending = tokio::select! {
             ending = self.supervise(&mut child, &closed) => ending,
             never = read => never,
-            never = patrol => never,
+            never = check => never,
         };
         if let Some(confined) = &self.confined {
-            confined.clear_vacancies();
-            if has_ports || self.progress.borrow().shell.is_some() {
-                confined.sandbox.forward_ports().await;
-            }
+            confined.finish().await;
         }
         self.progress.send_modify(|progress| {
             progress.shell.get_or_insert_with(|| ending.clone());
@@ -200,11 +211,14 @@ impl Job {
         let mut ending = tokio::select! {
             status = child.wait() => status.map_or_else(|error| Ending::Lost(error.to_string()), Ending::Exited),
             () = self.stop.cancelled() => Ending::Stopped,
-            () = sleep(self.limit.unwrap_or_default()), if self.limit.is_some() => {
+            () = self.sleep(self.limit.unwrap_or_default()), if self.limit.is_some() => {
                 Ending::TimedOut(self.limit.unwrap_or_default())
             }
         };
         if matches!(ending, Ending::Exited(_)) && timeout(DRAIN, child.wait_for_all()).await.is_err() {
+            if let Some(confined) = &self.confined {
+                confined.check_changes().await;
+            }
             self.progress.send_modify(|progress| progress.shell = Some(ending.clone()));
             if self.stop.run_until_cancelled(child.wait_for_all()).await.is_none() {
                 ending = Ending::Stopped;
@@ -222,6 +236,7 @@ impl Job {
         let keep = |bytes: &[u8]| {
             self.log.lock().push(bytes);
             stream.lock().push(bytes);
+            self.has_output.notify_one();
         };
         let (mut buffer, mut total) = (Vec::with_capacity(64 * 1024), 0);
         while let Ok(count @ 1..) = pipe.read_buf(&mut buffer).await {

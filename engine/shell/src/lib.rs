@@ -7,7 +7,6 @@
 mod bash;
 mod complete;
 mod confined;
-mod hint;
 mod job;
 mod log;
 mod spill;

@@ -8,7 +8,6 @@ use futures_util::future::{join_all, select_all};
 use mcode_agent::{Extension, Failure, Stop, Turn, async_trait};
 use mcode_host::text::one_line;
 use mcode_model::Reply;
-use mcode_sandbox::Sandbox;
 use mcode_session::{Background, Event, Session};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -154,15 +153,10 @@ impl Tasks {
         join_all(self.running().iter().map(|task| task.ended())).await;
     }
 
-    /// Subagents share their parent's, so that they reach each other's servers.
-    pub(crate) fn sandbox(&self) -> Arc<Sandbox> {
-        self.session.root().parts.get_or_insert_with(Sandbox::default)
-    }
-
     /// The model's next step may be to open what a task has just begun to serve.
     pub(crate) async fn forward_ports(&self) {
         if self.running().iter().any(|task| task.job.confined.is_some()) {
-            self.sandbox().forward_ports().await;
+            self.session.sandbox().forward_ports().await;
         }
     }
 
@@ -258,7 +252,7 @@ impl Tasks {
     }
 
     fn notes(&self, task: &Task) -> Vec<String> {
-        task.job.sandbox_notes(task.ending().as_ref(), &self.session.cwd)
+        task.job.sandbox_notes(task.ending().as_ref())
     }
 
     /// `/tasks`, for a client with no view of its own.

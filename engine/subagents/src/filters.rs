@@ -13,7 +13,7 @@ use mcode_agent::{Access, CancellationToken, Grant, Intent, MessageId, Request, 
 use mcode_host::git::{self, GitPath};
 use mcode_host::path::resolve;
 use mcode_host::text::one_line;
-use mcode_sandbox::{Child, Confinement, Program, Sandbox};
+use mcode_sandbox::{Child, Confinement, Program};
 use mcode_session::{Session, blocking};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::OnceCell;
@@ -151,7 +151,7 @@ impl Filters {
         let own = Confinement::standard(&self.parent.engine.paths.home, std::slice::from_ref(&folder), false);
         confinement.protected.extend(own.protected);
         confinement.writable.push(folder);
-        self.parent.parts.get_or_insert_with(Sandbox::default).spawn(program, &Arc::new(confinement)).await
+        self.parent.sandbox().spawn(program, &Arc::new(confinement)).await
     }
 }
 

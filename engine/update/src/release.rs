@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use mcode_model::http::{self, is_protected};
+use mcode_net::http::{self, is_protected};
 use reqwest::redirect::Policy;
 use semver::Version;
 use url::Url;

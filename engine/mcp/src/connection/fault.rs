@@ -30,7 +30,7 @@ impl Fault {
             return fault.clone();
         }
         if let Some(error) = error.downcast_ref::<reqwest::Error>() {
-            let explained = || Self::Closed(mcode_model::http::explain(error).to_string());
+            let explained = || Self::Closed(mcode_net::http::explain(error).to_string());
             return error.status().map_or_else(explained, |status| Self::of_status(status.as_u16()));
         }
         match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {

@@ -94,7 +94,7 @@ impl Connection {
     }
 
     pub async fn remote(remote: &Remote, token: Option<&str>, greeting: Greeting) -> Result<Self, Fault> {
-        let client = mcode_model::http::client().map_err(|error| Fault::Other(error.to_string()))?.clone();
+        let client = mcode_net::http::client().map_err(|error| Fault::Other(error.to_string()))?.clone();
         let mut headers = remote.headers.clone();
         if let Some(token) = token {
             headers

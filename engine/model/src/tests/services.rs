@@ -115,7 +115,7 @@ async fn headers_are_the_services_own_and_the_users_replace_ours() {
         (model("anthropic", "claude-haiku-4-5"), "anthropic-beta", "interleaved-thinking-2025-05-14"),
         (model("openrouter", "openai/gpt-6-sol"), "x-session-id", "session-1"),
         (model("mistral", "mistral-large-latest"), "x-affinity", "session-1"),
-        (model("deepseek", "deepseek-flash"), "user-agent", crate::http::USER_AGENT),
+        (model("deepseek", "deepseek-flash"), "user-agent", mcode_net::http::USER_AGENT),
         (with_own, "user-agent", "mine/1"),
     ];
     for (model, name, value) in cases {

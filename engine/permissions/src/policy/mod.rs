@@ -1,5 +1,8 @@
 //! Judges one call by the mode and the rules. Nothing here waits or asks.
 
+mod connections;
+mod worktrees;
+
 use std::cell::LazyCell;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -7,10 +10,11 @@ use std::sync::OnceLock;
 
 use mcode_agent::{Access, Advice, Intent, Request};
 use mcode_host::text::one_line;
+use mcode_net::{Destination, Site};
 use mcode_sandbox::{Confinement, Enforcement};
 use url::Url;
 
-use crate::command::{CommandLine, Part};
+use crate::command::CommandLine;
 use crate::places::{Places, is_below, is_env_file, steers_programs};
 use crate::question::{Lasting, Question};
 use crate::rules::{Anchors, Effect, PathPattern, Rule, Target, Walk, rule_for_command, rule_for_path};
@@ -84,7 +88,9 @@ impl Policy {
 
     fn is_protected(&self, path: &Path) -> bool {
         let is_ours = self.places.in_workspace(path) || path.starts_with(&self.places.paths.data);
-        is_ours && !self.bounds().may_write(path) || steers_programs(path, &self.places.roots) || self.is_secret(path)
+        let is_read_only = is_ours && !self.bounds().may_write(path);
+        let steers = self.bounds().is_setting(path) || steers_programs(path, &self.places.roots);
+        is_read_only || steers || self.is_secret(path)
     }
 
     pub fn has_sandbox(&self, mode: Mode) -> bool {
@@ -131,10 +137,10 @@ impl Case<'_> {
                 let target = anchors.target(&change.path);
                 self.barred(|rule| rule.names_write(&target)).and(self.unless_planning(self.change(&target)))
             }
-            Access::Command { line, leave_sandbox } => {
-                let line = LazyCell::new(|| CommandLine::parse(line));
+            Access::Command { line: text, leave_sandbox } => {
+                let line = LazyCell::new(|| CommandLine::parse(text));
                 let barred = self.barred(|rule| rule.inspects_commands() && rule.catches(&line, anchors));
-                let verdict = self.command(&line, leave_sandbox.as_deref());
+                let verdict = self.command(&line, leave_sandbox.as_deref()).and(self.whole_or_not_at_all(text, &line));
                 barred.and(if leave_sandbox.is_some() { self.unless_planning(verdict) } else { verdict })
             }
             Access::Network(address) => self.network(address),
@@ -186,7 +192,10 @@ impl Case<'_> {
             return Verdict::Allow;
         } else if is_env_file(path) {
             "may hold keys"
-        } else if policy.places.in_workspace(path) || policy.bounds().may_write(path) {
+        } else if policy.places.in_workspace(path)
+            || policy.bounds().may_write(path)
+            || policy.bounds().caches.holds(path)
+        {
             return Verdict::Allow;
         } else {
             "is outside the workspace"
@@ -221,13 +230,7 @@ impl Case<'_> {
     fn command(&self, line: &impl Deref<Target = CommandLine>, leaves: Option<&str>) -> Verdict {
         let policy = self.policy;
         let reason = match (self.enforcement, leaves) {
-            (Some(Enforcement::Full), _) if self.mode != Mode::Ask => return Verdict::Allow,
-            (Some(Enforcement::Partial(gap)), _) if self.mode != Mode::Ask => {
-                return match self.mode != Mode::Plan && self.spelled_out(line) {
-                    true => Verdict::Allow,
-                    false => ask(format!("The sandbox is incomplete on this machine: {gap}"), Lasting::PartialSandbox),
-                };
-            }
+            (Some(Enforcement::Full | Enforcement::Partial(_)), _) if self.mode != Mode::Ask => return Verdict::Allow,
             (Some(Enforcement::Unavailable(why)), _) if self.mode == Mode::Plan || self.mode == Mode::Full => {
                 return ask(format!("It would run with no sandbox: {why}"), Lasting::No);
             }
@@ -251,10 +254,19 @@ impl Case<'_> {
         }
     }
 
-    fn spelled_out(&self, line: &CommandLine) -> bool {
-        let each_part =
-            |parts: &[Part]| parts.iter().all(|part| part.is_pure_filter() || self.allowed(|rule| rule.spells(part)));
-        self.allowed(|_| false) || line.plain_parts().is_some_and(each_part)
+    /// Refuses a command that the sandbox would stop half way, before it has changed anything.
+    fn whole_or_not_at_all(&self, text: &str, line: &impl Deref<Target = CommandLine>) -> Verdict {
+        let is_confined = self.enforcement.is_some_and(|enforcement| enforcement.why_unavailable().is_none());
+        if !is_confined || !text.contains("worktree") {
+            return Verdict::Allow;
+        }
+        self.policy.unwritable_worktree(line).map_or(Verdict::Allow, |path| {
+            Verdict::Deny(format!(
+                "Not run: the sandbox cannot write {}. Put the worktree in the workspace or a temporary folder, or run \
+                 this again with leave_sandbox set to the reason.",
+                path.display()
+            ))
+        })
     }
 
     fn network(&self, address: &str) -> Verdict {
@@ -263,7 +275,11 @@ impl Case<'_> {
             return self.access(&Access::Read(path));
         }
         let host = url.as_ref().and_then(Url::host_str);
-        let names = |rule: &Rule| host.is_some_and(|host| rule.names_host(host));
+        let site = url.as_ref().and_then(Site::of_url).map(Destination::Site);
+        let names = |rule: &Rule| {
+            host.is_some_and(|host| rule.names_host(host))
+                || site.as_ref().is_some_and(|site| rule.names_destination(site))
+        };
         self.barred(names).and(match self.allowed(names) {
             true => Verdict::Allow,
             false => ask(

@@ -9,7 +9,12 @@ fn with_case<T>(mode: Mode, enforcement: Option<&Enforcement>, judge: impl FnOnc
         [(Effect::Allow, "bash(ls:*)"), (Effect::Allow, "web_fetch(a.test)"), (Effect::Deny, "web_fetch(b.test)")];
     let rules = rules.map(|(effect, text)| (Scope::User, Rule::parse(effect, text, &anchors).unwrap()));
     let paths = Paths::new(anchors.home.clone(), anchors.home.join("data"));
-    let places = Places { paths, roots: vec![anchors.workspace.clone()], config: SandboxConfig::default() };
+    let places = Places {
+        paths,
+        roots: vec![anchors.workspace.clone()],
+        config: SandboxConfig::default(),
+        caches: home.path().join("caches"),
+    };
     let request = Request::new(String::new(), "tool", ().into());
     judge(Case { policy: &Policy::new(anchors, places, rules.into()), mode, request: &request, enforcement })
 }
@@ -29,7 +34,7 @@ fn a_command_that_cannot_be_confined_as_meant_asks() {
     let command = |line: &str| Access::Command { line: line.to_owned(), leave_sandbox: None };
     for (enforcement, unlisted, allowed) in [
         (Enforcement::Full, "?...", "...."),
-        (Enforcement::Partial("gap".to_owned()), "???.", "..?."),
+        (Enforcement::Partial("gap".to_owned()), "?...", "...."),
         (Enforcement::Unavailable("none".to_owned()), "????", "..??"),
     ] {
         assert_eq!([command("make"), command("ls")].map(|it| outcomes(Some(&enforcement), &it)), [unlisted, allowed]);

@@ -1,6 +1,7 @@
 //! Where a session's rules come from, and where the user's answers are kept.
 
 mod answers;
+mod held;
 mod spelling;
 
 use std::path::Path;
@@ -11,6 +12,7 @@ use mcode_host::path::resolve;
 use mcode_session::Session;
 
 use self::answers::AnswerFile;
+use self::held::Held;
 use self::spelling::{depends_on_folder, respell};
 use crate::rules::{Anchors, Effect, PathPattern, Rule, RuleFile};
 use crate::trust::{Item, Trust};
@@ -114,25 +116,36 @@ impl Rulebook {
     /// Adds the rules that the project ships in `folder`, which is the working directory or one above it.
     fn add_shipped(&mut self, session: &Session, folder: &Path, anchors: &Anchors) -> Result<(), ConfigError> {
         let paths = &session.engine.paths;
-        let Some((item, mut file)) = project_file(paths, folder)? else { return Ok(()) };
-        if !Trust::new(paths).is_approved(&item) {
-            file.rules.retain(|rule| rule.effect != Effect::Allow);
+        let path = folder.join(".minimax").join(FILE);
+        let mut file = RuleFile::default();
+        if let Some((item, shipped)) = project_file(paths, folder)? {
+            file = shipped;
+            if !Trust::new(paths).is_approved(&item) {
+                file.rules.retain(|rule| rule.effect != Effect::Allow);
+            }
         }
         if folder != session.cwd {
             file.rules.retain(|rule| rule.effect != Effect::Allow || !depends_on_folder(&rule.to_string()));
         }
-        for rule in &mut file.rules {
-            let pattern = rule.read_pattern().or(rule.write_pattern());
-            let is_tied_to_folder = pattern.and_then(PathPattern::folder).is_some();
-            let mut text = rule.to_string();
-            let invalid = |message| ConfigError::Invalid { path: item.file.clone(), line: None, message };
-            if is_tied_to_folder && folder != session.cwd {
-                text = respell(&text, &resolve(folder), Some((&session.workspace, &resolve(&session.cwd))))
-                    .ok_or_else(|| invalid("the name of its folder is not Unicode; rename the folder".to_owned()))?;
-            }
-            *rule = Rule::parse(rule.effect, &text, anchors).map_err(|error| invalid(error.to_string()))?;
+        let localize = |effect, text: &str| {
+            seen_from_session(session, folder, effect, text, anchors).map_err(|message| ConfigError::Invalid {
+                path: path.clone(),
+                line: None,
+                message,
+            })
+        };
+        for held in Held::of(paths, folder).beyond(&file.rules)? {
+            let rule = localize(held.effect(), &held.rule)?;
+            self.warnings.push(format!(
+                "A command took the rule `{rule}` out of {}. It stays in force until you run `/permissions forget {rule}`.",
+                path.display()
+            ));
+            self.rules.push((Scope::Project, rule));
         }
-        self.add_file(Scope::Repository, &item.file, file);
+        for rule in &mut file.rules {
+            *rule = localize(rule.effect, &rule.to_string())?;
+        }
+        self.add_file(Scope::Repository, &path, file);
         Ok(())
     }
 
@@ -149,6 +162,49 @@ impl Rulebook {
         let moved: Vec<_> = self.rules.iter().filter_map(again).collect();
         Self { rules: [self.rules, moved].concat(), warnings: Vec::new() }
     }
+}
+
+/// The rule that `text` spells in the rule file of `folder`, with its path spelled from the working directory.
+fn seen_from_session(
+    session: &Session,
+    folder: &Path,
+    effect: Effect,
+    text: &str,
+    anchors: &Anchors,
+) -> Result<Rule, String> {
+    let parse = |text: &str| Rule::parse(effect, text, anchors).map_err(|error| error.to_string());
+    let rule = parse(text)?;
+    let is_tied_to_folder = rule.read_pattern().or(rule.write_pattern()).and_then(PathPattern::folder).is_some();
+    if !is_tied_to_folder || folder == session.cwd {
+        return Ok(rule);
+    }
+    let respelled = respell(text, &resolve(folder), Some((&session.workspace, &resolve(&session.cwd))));
+    parse(&respelled.ok_or("the name of its folder is not Unicode; rename the folder")?)
+}
+
+/// If `path` is a project's rule file, keeps the deny and ask rules of `text`, its earlier content, in force.
+pub(crate) fn hold(paths: &Paths, path: &Path, text: &str) -> std::io::Result<()> {
+    let Some(folder) = path.ancestors().nth(2) else { return Ok(()) };
+    if path != folder.join(".minimax").join(FILE) {
+        return Ok(());
+    }
+    // A file that does not parse had no rule in force.
+    let file = RuleFile::parse(path, text.trim_start_matches('\u{feff}'), &Anchors::new(folder, &paths.home));
+    Held::of(paths, folder).add(&file.unwrap_or_default().rules)
+}
+
+/// Lets go of a held rule, which is spelled as the session lists it.
+pub(crate) fn release(session: &Session, rule: &str) -> Result<(), Failure> {
+    let paths = &session.engine.paths;
+    let anchors = Anchors::new(&session.cwd, &paths.home);
+    for folder in session.workspace.folders_up_from(&session.cwd) {
+        let kept = Held::of(paths, &folder).keep_only(|held| {
+            let listed = seen_from_session(session, &folder, held.effect(), &held.rule, &anchors);
+            !listed.is_ok_and(|listed| listed.to_string() == rule)
+        });
+        kept.map_err(|error| Failure::new(FailureKind::Storage, error))?;
+    }
+    Ok(())
 }
 
 fn project_file(paths: &Paths, folder: &Path) -> Result<Option<(Item, RuleFile)>, ConfigError> {

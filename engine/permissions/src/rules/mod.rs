@@ -1,12 +1,16 @@
 //! Rules such as `bash(npm test:*)` and `read(./.env)`: how they are written, and what they match.
 
 mod file;
+mod network;
 mod path;
 
 use std::fmt;
 use std::path::Path;
 
 pub use file::RuleFile;
+use mcode_net::Destination;
+use network::NetworkPattern;
+pub use network::rule_for_destination;
 pub use path::{Anchors, PathPattern, Target, Walk};
 
 use crate::command::{CommandLine, Part, WordPattern, reusable_prefix};
@@ -51,7 +55,9 @@ enum Subject {
     },
     Read(PathPattern),
     Write(PathPattern),
+    /// A `web_fetch(…)` rule.
     Host(WordPattern),
+    Network(NetworkPattern),
 }
 
 impl fmt::Display for Rule {
@@ -73,6 +79,19 @@ impl Rule {
 
     pub fn names_host(&self, host: &str) -> bool {
         matches!(&self.subject, Subject::Host(pattern) if pattern.matches(&normal_host(host)))
+    }
+
+    pub fn names_destination(&self, destination: &Destination) -> bool {
+        matches!(&self.subject, Subject::Network(pattern) if pattern.matches(destination))
+    }
+
+    /// Whether this rule could refuse a command's connection, or ask about it.
+    pub fn bars_connections(&self) -> bool {
+        match self.subject {
+            Subject::Network(_) => self.effect != Effect::Allow,
+            Subject::Host(_) => self.effect == Effect::Deny,
+            _ => false,
+        }
     }
 
     /// Whether this rule covers reading `target`. Leave to edit a file includes leave to read it.
@@ -121,7 +140,7 @@ impl Rule {
             Subject::Command { words, .. } => line.may_run(words),
             Subject::Read(_) => line.operands().any(|path| self.names_read(&anchors.target(path))) || writes(),
             Subject::Write(_) => writes(),
-            Subject::Tools(_) | Subject::Host(_) => false,
+            Subject::Tools(_) | Subject::Host(_) | Subject::Network(_) => false,
         }
     }
 }
@@ -143,6 +162,7 @@ impl Subject {
         let edits = EDITING_TOOLS.contains(&tool.as_str());
         match (tool.as_str(), argument) {
             (_, "") => Err(format!("has empty brackets; write `{tool}` to mean every call")),
+            ("network", _) => NetworkPattern::parse(argument, anchors).map(Self::Network),
             (_, "*") if edits => Ok(Self::Tools(EDITING_TOOLS.map(WordPattern::literal).into())),
             (_, "*") if tool.starts_with("mcp__") => {
                 Ok(Self::Tools([tool.clone(), tool + "__*"].map(|name| WordPattern::glob(&name)).into()))

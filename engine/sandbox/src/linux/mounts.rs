@@ -1,28 +1,24 @@
 //! The file system as a confined command sees it: read-only, with the confinement's paths mounted over it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::{FileTypeExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::CWD;
 use rustix::mount::{
-    MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount, mount_change, move_mount,
-    open_tree,
+    MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount,
+    mount_change, move_mount, open_tree, unmount,
 };
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
-use super::doing;
-use crate::Confinement;
+use super::{Setup, doing};
 
 /// The only devices inside. A disk would give away every hidden file, and a terminal takes keystrokes.
 pub(super) const DEVICES: [&str; 6] =
     ["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
-
-/// The search for FIFOs gives up after this many names.
-const MAX_SEARCHED: usize = 100_000;
 
 /// Gives a new mount namespace a `/proc` and a `/dev` of its own.
 pub(super) fn replace_system_folders() -> io::Result<()> {
@@ -53,81 +49,79 @@ pub(super) fn replace_system_folders() -> io::Result<()> {
 }
 
 enum Cover {
-    /// A copy made while the path was still writable.
+    /// A copy of the real files, made before anything was mounted over them.
     Writable(OwnedFd),
-    ReadOnly,
+    ReadOnly(OwnedFd),
     Hidden,
 }
 
-/// Moves this process to a mount namespace of its own that enforces `confinement`, which is resolved.
-pub(super) fn apply(confinement: &Confinement) -> io::Result<()> {
+/// Moves this process to a mount namespace of its own that enforces `setup`, whose confinement is resolved.
+pub(super) fn apply(setup: &mut Setup) -> io::Result<()> {
     // SAFETY: this does not unshare the table of descriptors.
     doing("unshare", unsafe { unshare_unsafe(UnshareFlags::NEWNS) })?;
-    let exists = |path: &&Path| path.symlink_metadata().is_ok();
-    let (root, fifos) = (Path::new("/"), exposed_fifos(confinement));
+    let root = Path::new("/");
+    let exists = |path: &Path| path.symlink_metadata().is_ok();
 
     // In this order a folder comes before what is in it.
     let mut covers = BTreeMap::new();
-    // A mount point cannot be renamed. Without one on each folder above it, a guarded file could be swapped out.
-    let folders = confinement.guarded().chain(&confinement.writable).flat_map(|path| path.ancestors());
-    for path in folders.filter(|path| *path != root && confinement.may_write(path)).filter(exists) {
-        if !covers.contains_key(path) {
-            covers.insert(path, Cover::Writable(copy_of(path)?));
+    for overlay in &setup.overlays {
+        let layered = copy_of(&overlay.view())?;
+        // In this place it would show the files that are hidden in the other.
+        doing("unmounting an overlay", unmount(overlay.view(), UnmountFlags::DETACH))?;
+        if !setup.confinement.may_write(&overlay.shared) {
+            covers.insert(overlay.shared.clone(), Cover::Writable(layered));
         }
     }
-    let exposed = |path: &&Path| path.parent().is_some_and(|parent| confinement.may_write(parent));
-    let protected = confinement.guarded().map(AsRef::as_ref).chain(["/dev", "/proc", "/sys"].map(Path::new));
-    covers.extend(protected.filter(exposed).filter(exists).map(|path| (path, Cover::ReadOnly)));
-    let hidden = confinement.unreadable.iter().chain(&fifos).map(AsRef::as_ref).filter(exists);
-    let hidden = hidden.filter(|path| !path.is_symlink());
-    covers.extend(hidden.map(|path| (path, Cover::Hidden)));
+    let mut open = setup.confinement.clone();
+    open.writable.extend(setup.confinement.checkouts.iter().cloned());
+    let is_open_already = |path: &Path| path.parent().is_some_and(|parent| open.may_write(parent));
+    let mut real: Vec<_> = open.writable.iter().map(PathBuf::as_path).filter(|path| !is_open_already(path)).collect();
+    real.push(Path::new("/dev/pts"));
+    if !setup.abilities.broker {
+        // A mount point cannot be renamed. Without one on each folder above it, a guarded file could be swapped out.
+        real.extend(open.guarded().chain(&open.writable).flat_map(|path| path.ancestors()));
+    }
+    let overlaid: Vec<_> = covers.keys().cloned().collect();
+    for path in real {
+        if path != root && exists(path) && (open.may_write(path) || path == "/dev/pts") {
+            covers.insert(path.to_owned(), Cover::Writable(copy_of(path)?));
+        }
+    }
 
-    if !confinement.may_write(root) {
+    open.writable.extend(overlaid.iter().cloned());
+    let system = ["/dev", "/proc", "/sys"].map(PathBuf::from);
+    for path in open.protected.iter().chain(&system) {
+        if exists(path) && path.parent().is_some_and(|parent| open.may_write(parent)) {
+            covers.insert(path.clone(), Cover::ReadOnly(copy_of(path)?));
+        }
+    }
+    covers.extend(open.unreadable.iter().filter(|path| !path.is_symlink()).map(|path| (path.clone(), Cover::Hidden)));
+
+    if !open.may_write(root) {
         doing("making / read-only", restrict(File::open(root)?, MountAttrFlags::MOUNT_ATTR_RDONLY))?;
     }
-    // What lies in a hidden folder is gone by the time its turn comes.
-    for (path, cover) in covers.into_iter().filter(|(path, _)| exists(path)) {
-        doing(path.display(), cover.put_on(path))?;
+    for (path, cover) in covers {
+        // What lies in a hidden folder is gone by the time its turn comes.
+        if exists(&path) {
+            doing(path.display(), cover.put_on(&path))?;
+        }
     }
+    setup.confinement.writable.extend(overlaid);
     Ok(())
-}
-
-/// The FIFOs in protected folders that lie within writable ones.
-///
-/// A read-only mount does not stop a write to a FIFO, and Landlock cannot take back a right that a folder above has.
-fn exposed_fifos(confinement: &Confinement) -> Vec<PathBuf> {
-    let is_exposed = |path: &&PathBuf| path.parent().is_some_and(|parent| confinement.may_write(parent));
-    let mut folders: VecDeque<_> = confinement.protected.iter().filter(is_exposed).cloned().collect();
-    let (mut fifos, mut left) = (Vec::new(), MAX_SEARCHED);
-    while let Some(folder) = folders.pop_front().filter(|_| left > 0) {
-        if folder.is_symlink() || confinement.may_write(&folder) || confinement.unreadable.contains(&folder) {
-            continue;
-        }
-        for entry in folder.read_dir().into_iter().flatten().flatten().take(left) {
-            left -= 1;
-            match entry.file_type() {
-                Ok(kind) if kind.is_dir() => folders.push_back(entry.path()),
-                Ok(kind) if kind.is_fifo() => fifos.push(entry.path()),
-                _ => {}
-            }
-        }
-    }
-    fifos
 }
 
 impl Cover {
     fn put_on(self, path: &Path) -> io::Result<()> {
-        let read_only = |source, more| {
-            let copy = copy_of(source)?;
+        let read_only = |copy: OwnedFd, more| {
             restrict(&copy, MountAttrFlags::MOUNT_ATTR_RDONLY | more)?;
             attach(&copy, path)
         };
         match self {
             Self::Writable(copy) => attach(&copy, path),
-            Self::ReadOnly => read_only(path, MountAttrFlags::empty()),
+            Self::ReadOnly(copy) => read_only(copy, MountAttrFlags::empty()),
             Self::Hidden if path.is_dir() => Ok(mount("tmpfs", path, "tmpfs", MountFlags::RDONLY, c"mode=0")?),
             // Not even root can open a device on a mount that forbids them.
-            Self::Hidden => read_only(Path::new("/dev/null"), MountAttrFlags::MOUNT_ATTR_NODEV),
+            Self::Hidden => read_only(copy_of(Path::new("/dev/null"))?, MountAttrFlags::MOUNT_ATTR_NODEV),
         }
     }
 }

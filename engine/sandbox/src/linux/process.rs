@@ -1,4 +1,4 @@
-//! How a keeper finds every process that descends from it.
+//! How a keeper finds the processes that descend from it.
 
 use std::collections::HashMap;
 use std::{fs, io};
@@ -23,24 +23,40 @@ pub(crate) fn close_inherited_fds() {
 
 pub(crate) fn signal_family(_leader: Pid, signals: &[Signal]) {
     let mut children = HashMap::<i32, Vec<i32>>::new();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        if let Ok(pid) = entry.file_name().to_string_lossy().parse()
-            && let Some(parent) = parent_of(pid)
-        {
-            children.entry(parent).or_default().push(pid);
-        }
+    for process in Process::all() {
+        children.entry(process.parent).or_default().push(process.id);
     }
     let mut unvisited = children.remove(&rustix::process::getpid().as_raw_pid()).unwrap_or_default();
-    while let Some(pid) = unvisited.pop() {
-        unvisited.extend(children.remove(&pid).unwrap_or_default());
-        for (pid, &signal) in Pid::from_raw(pid).into_iter().cycle().zip(signals) {
+    while let Some(id) = unvisited.pop() {
+        unvisited.extend(children.remove(&id).unwrap_or_default());
+        let Some(pid) = Pid::from_raw(id) else { continue };
+        for &signal in signals {
             let _ = rustix::process::kill_process(pid, signal);
         }
     }
 }
 
-fn parent_of(pid: i32) -> Option<i32> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name, in brackets, may hold anything. The state and the parent follow it.
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+/// A process or a thread, as `/proc` describes it.
+pub(super) struct Process {
+    pub id: i32,
+    pub parent: i32,
+    pub group: i32,
+    /// The device of its controlling terminal, or 0.
+    pub terminal: u64,
+}
+
+impl Process {
+    pub fn with_id(id: i32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        // The name, in brackets, may hold anything.
+        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().take(5).collect();
+        let [_state, parent, group, _session, terminal] = fields[..] else { return None };
+        Some(Self { id, parent: parent.parse().ok()?, group: group.parse().ok()?, terminal: terminal.parse().ok()? })
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| Self::with_id(entry.file_name().to_str()?.parse().ok()?))
+    }
 }

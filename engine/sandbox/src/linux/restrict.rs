@@ -1,166 +1,111 @@
-//! What mounts cannot do: dropping privileges, Landlock and seccomp. Without namespaces, this is the whole sandbox.
+//! Landlock and capabilities, in two layers.
+//!
+//! The outer layer binds the whole keeper, so that not even a fault in the broker writes outside the writable folders.
+//! The inner one binds only commands, and takes away what the broker alone may grant.
 
-use std::collections::BTreeMap;
-use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
+    ABI, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets};
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-};
 
-use super::doing;
 use super::mounts::DEVICES;
-use crate::Confinement;
+use super::{Setup, doing};
 
-/// The first Landlock that governs every way to change a file's content.
-const LANDLOCK_WITH_TRUNCATE: i64 = 3;
-/// The first that can tell a command's own Unix sockets from the host's.
-const LANDLOCK_WITH_SOCKETS: i64 = 9;
+/// Root keeps what it takes to work on other users' files, such as a container's mounted workspace.
+const ROOTS_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
+    .union(CapabilitySet::DAC_OVERRIDE)
+    .union(CapabilitySet::FOWNER)
+    .union(CapabilitySet::KILL)
+    .union(CapabilitySet::NET_BIND_SERVICE)
+    .union(CapabilitySet::SETGID)
+    .union(CapabilitySet::SETUID);
 
-fn landlock_version() -> i64 {
+/// Returns 0 if the kernel has no Landlock.
+pub(super) fn landlock_version() -> u32 {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the call reads no memory.
-    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) as i64 }
+    let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) };
+    version.try_into().unwrap_or(0)
 }
 
-pub(super) fn landlock_can_stand_alone() -> bool {
-    landlock_version() >= LANDLOCK_WITH_TRUNCATE
-}
-
-/// `confinement` is resolved.
-pub(super) fn apply(confinement: &Confinement, in_namespaces: bool) -> io::Result<()> {
+pub(super) fn bind_keeper(setup: &Setup) -> io::Result<()> {
     rustix::thread::set_no_new_privs(true)?;
-    let version = landlock_version();
-    // The first version forbids every move between folders, and mounts do its job better.
-    if version > 1 {
-        doing("Landlock", restrict_paths(confinement, in_namespaces).map_err(io::Error::other))?;
+    if setup.abilities.has_useful_landlock() {
+        doing("Landlock", restrict_writes(setup).map_err(io::Error::other))?;
     }
-    let filter = call_filter(confinement.network || in_namespaces, version >= LANDLOCK_WITH_SOCKETS);
-    let filtered = filter.and_then(|filter| Ok(seccompiler::apply_filter(&filter)?));
-    doing("seccomp", filtered.map_err(io::Error::other))?;
-    doing("dropping capabilities", drop_capabilities())
+    // With this, the broker can read the arguments of a command that has become another user.
+    keep_capabilities(ROOTS_CAPABILITIES | CapabilitySet::SYS_PTRACE)
 }
 
-/// With `no_new_privs` set, no program gets back what is dropped here.
-fn drop_capabilities() -> rustix::io::Result<()> {
-    // Root keeps what it takes to work on other users' files, such as a container's mounted workspace.
-    let of_root = CapabilitySet::CHOWN
-        | CapabilitySet::DAC_OVERRIDE
-        | CapabilitySet::FOWNER
-        | CapabilitySet::KILL
-        | CapabilitySet::NET_BIND_SERVICE
-        | CapabilitySet::SETGID
-        | CapabilitySet::SETUID;
+/// Binds the calling thread and all that it starts. `readable` counts only without namespaces.
+pub(super) fn bind_commands(setup: &Setup, readable: &[PathBuf]) -> io::Result<()> {
+    if !setup.abilities.namespaces || setup.abilities.confines_unix_sockets() {
+        doing("Landlock", restrict_commands(setup, readable).map_err(io::Error::other))?;
+    }
+    keep_capabilities(ROOTS_CAPABILITIES)
+}
+
+/// With `no_new_privs` set, no program gets back what is dropped here. A user who is not root keeps none.
+fn keep_capabilities(of_root: CapabilitySet) -> io::Result<()> {
     let wanted = if rustix::process::geteuid().is_root() { of_root } else { CapabilitySet::empty() };
     let kept = wanted & rustix::thread::capabilities(None)?.permitted;
     let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
-    rustix::thread::set_capabilities(None, sets)
+    doing("dropping capabilities", rustix::thread::set_capabilities(None, sets))
 }
 
-/// A read-only mount does not stop a write to a FIFO or a connection to a socket. Landlock does.
-fn restrict_paths(confinement: &Confinement, in_namespaces: bool) -> Result<(), RulesetError> {
-    let governed = if in_namespaces { AccessFs::from_write(ABI::V9) } else { AccessFs::from_all(ABI::V9) };
-    let mut ruleset = Ruleset::default().handle_access(governed)?;
-    if !in_namespaces {
-        ruleset = ruleset.scope(Scope::Signal)?;
+fn restrict_writes(setup: &Setup) -> Result<(), RulesetError> {
+    let governed = AccessFs::from_write(ABI::V8);
+    let granted = governed & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+    let devices = DEVICES.into_iter().chain(["/dev/ptmx", "/dev/pts"]);
+    Ruleset::default()
+        .handle_access(governed)?
+        .create()?
+        .add_rules(path_beneath_rules(setup.kernel_writable(), granted))?
+        .add_rules(path_beneath_rules(devices, granted))?
+        .restrict_self()
+        .map(drop)
+}
+
+fn restrict_commands(setup: &Setup, readable: &[PathBuf]) -> Result<(), RulesetError> {
+    let mut governed = BitFlags::from(AccessFs::Refer);
+    let mut ruleset = Ruleset::default();
+    if !setup.abilities.namespaces {
+        governed |= AccessFs::ReadFile;
     }
-    if !in_namespaces || confinement.network {
+    // No rule grants these, so a command reaches by itself only the sockets that it made. On an older kernel the
+    // filter and the broker see to that.
+    if setup.abilities.confines_unix_sockets() {
+        governed |= AccessFs::ResolveUnix;
         ruleset = ruleset.scope(Scope::AbstractUnixSocket)?;
     }
-    // No rule grants `ResolveUnix`, so a command reaches only the sockets that it made itself.
-    let granted = governed & !(AccessFs::ResolveUnix | AccessFs::MakeBlock | AccessFs::MakeChar);
-    let writable = confinement.writable.iter().filter(|path| confinement.may_write(path));
-    let mut ruleset = ruleset
-        .create()?
-        .add_rules(path_beneath_rules(writable, granted))?
-        .add_rules(path_beneath_rules(DEVICES, granted))?;
-    if !in_namespaces {
-        let hidden: Vec<_> = confinement.unreadable.iter().map(AsRef::as_ref).chain([Path::new("/dev")]).collect();
-        ruleset = ruleset
-            .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
-            .add_rules(path_beneath_rules(all_but(&hidden, "/".into()), AccessFs::from_read(ABI::V9)))?;
+    // Every layer forbids moves between folders unless it grants them, and the outer one has seen to those.
+    let mut ruleset =
+        ruleset.handle_access(governed)?.create()?.add_rules(path_beneath_rules(["/"], AccessFs::Refer))?;
+    if !setup.abilities.namespaces {
+        // To start a program is to read it, and the broker cannot do that for a command.
+        let granted = readable.iter().cloned().chain(setup.kernel_writable());
+        ruleset = ruleset.add_rules(path_beneath_rules(granted, AccessFs::ReadFile))?;
     }
     ruleset.restrict_self().map(drop)
 }
 
-/// Landlock can only grant, so a path is hidden by granting everything around it.
-fn all_but(hidden: &[&Path], path: PathBuf) -> Vec<PathBuf> {
-    if hidden.contains(&&*path) || path.is_symlink() {
+/// The files and folders that a command may read without the broker, when no mount hides the rest.
+pub(super) fn freely_readable(unreadable: &[PathBuf]) -> Vec<PathBuf> {
+    let existing = unreadable.iter().map(PathBuf::as_path).filter(|path| path.exists());
+    let withheld: Vec<_> = existing.chain(["/dev", "/proc"].map(Path::new)).collect();
+    all_but(&withheld, "/".into())
+}
+
+/// Landlock can only grant, so a path is withheld by granting everything around it.
+fn all_but(withheld: &[&Path], path: PathBuf) -> Vec<PathBuf> {
+    if withheld.contains(&&*path) || path.is_symlink() {
         Vec::new()
-    } else if hidden.iter().any(|entry| entry.starts_with(&path) && entry.exists()) {
-        path.read_dir().into_iter().flatten().flatten().flat_map(|entry| all_but(hidden, entry.path())).collect()
+    } else if withheld.iter().any(|entry| entry.starts_with(&path)) {
+        path.read_dir().into_iter().flatten().flatten().flat_map(|entry| all_but(withheld, entry.path())).collect()
     } else {
         vec![path]
-    }
-}
-
-/// Refuses, with `EPERM`, the calls that lead past the namespaces and Landlock.
-fn call_filter(internet_sockets: bool, unix_sockets: bool) -> Result<BpfProgram, Box<dyn Error + Send + Sync>> {
-    let argument = |index, test, value: u64| SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value);
-    let mut refused: BTreeMap<libc::c_long, Vec<SeccompRule>> = BTreeMap::new();
-    // io_uring opens sockets unseen by this filter, and the keyrings are the user's own.
-    for call in [
-        libc::SYS_add_key,
-        libc::SYS_bpf,
-        libc::SYS_io_uring_setup,
-        libc::SYS_keyctl,
-        libc::SYS_mount_setattr,
-        libc::SYS_open_by_handle_at,
-        libc::SYS_open_tree,
-        libc::SYS_request_key,
-    ] {
-        refused.insert(call, Vec::new());
-    }
-
-    // Families such as vsock take no notice of a network namespace.
-    let families = [
-        (libc::AF_NETLINK, true),
-        (libc::AF_INET, internet_sockets),
-        (libc::AF_INET6, internet_sockets),
-        (libc::AF_UNIX, unix_sockets),
-    ];
-    let allowed = families.iter().filter(|(_, allowed)| *allowed);
-    let is_none_of_them = allowed.map(|(family, _)| argument(0, SeccompCmpOp::Ne, *family as u64));
-    refused.insert(libc::SYS_socket, vec![SeccompRule::new(is_none_of_them.collect::<Result<_, _>>()?)?]);
-    if !unix_sockets {
-        // Either end of a datagram pair can send to any named socket. A raw Unix socket is a datagram one.
-        const KIND_BITS: u64 = 0xf;
-        let is_kind = |kind| SeccompRule::new(vec![argument(1, SeccompCmpOp::MaskedEq(KIND_BITS), kind as u64)?]);
-        refused.insert(libc::SYS_socketpair, vec![is_kind(libc::SOCK_DGRAM)?, is_kind(libc::SOCK_RAW)?]);
-    }
-
-    // x86-64 has a second number for each call, for the x32 ABI.
-    let aliases: &[i64] = if cfg!(target_arch = "x86_64") { &[0, 0x4000_0000] } else { &[0] };
-    let rules = aliases.iter().flat_map(|bit| refused.iter().map(move |(call, rules)| (call | bit, rules.clone())));
-    let (refusal, machine) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into()?);
-    Ok(SeccompFilter::new(rules.collect(), SeccompAction::Allow, refusal, machine)?.try_into()?)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
-
-    use super::*;
-
-    /// A kernel with a recent Landlock never takes this path by itself.
-    #[test]
-    fn without_landlocks_help_no_named_socket_is_reachable() {
-        let scratch = tempfile::tempdir().unwrap();
-        let path = scratch.path().join("socket");
-        let _listener = UnixListener::bind(&path).unwrap();
-        let attempts =
-            || [UnixStream::connect(&path).is_ok(), UnixDatagram::pair().is_ok(), UnixStream::pair().is_ok()];
-        assert_eq!(attempts(), [true; 3]);
-        // A filter binds only the thread that applies it.
-        let filtered = || {
-            seccompiler::apply_filter(&call_filter(true, false).unwrap()).unwrap();
-            attempts()
-        };
-        assert_eq!(std::thread::scope(|scope| scope.spawn(filtered).join().unwrap()), [false, false, true]);
     }
 }

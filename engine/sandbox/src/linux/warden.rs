@@ -1,6 +1,7 @@
 //! The warden: process 1 of a session's namespaces. It forks keepers, and lends the engine sockets of its network.
 //!
-//! When it ends, the kernel kills whatever is left inside.
+//! When it ends, the kernel kills whatever is left inside. Without namespaces it is only the keepers' parent, which is
+//! how a broker knows the session's processes.
 
 use std::fs;
 use std::io;
@@ -16,7 +17,9 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpSocket;
 
-use super::{doing, mounts, ports};
+use super::listeners::{self, Listener};
+use super::overlay::Overlay;
+use super::{doing, mounts};
 use crate::unix::{self, Side, keeper, wire};
 
 pub(super) const ROLE: &str = "warden";
@@ -28,6 +31,7 @@ const LAST_WAIT: Duration = Duration::from_millis(1500);
 enum Request {
     Keeper,
     Listeners,
+    Mount(Vec<Overlay>),
     Socket { ipv6: bool },
 }
 
@@ -37,9 +41,9 @@ pub(super) struct Warden {
 }
 
 impl Warden {
-    pub async fn start(network: bool) -> io::Result<Self> {
+    pub async fn start(namespaces: bool, network: bool) -> io::Result<Self> {
         let mut control = unix::start_helper(ROLE)?;
-        wire::request(&control, &serde_json::to_vec(&network)?, &[]).await?;
+        wire::request(&control, &serde_json::to_vec(&(namespaces, network))?, &[]).await?;
         read_answer::<Result<(), String>>(&mut control).await?.map_err(io::Error::other)?;
         Ok(Self { control })
     }
@@ -48,15 +52,25 @@ impl Warden {
         self.ask(Request::Keeper).await
     }
 
-    pub async fn listeners(&self) -> io::Result<Vec<std::net::SocketAddr>> {
+    pub async fn listeners(&self) -> io::Result<Vec<Listener>> {
         read_answer(&mut self.ask(Request::Listeners).await?).await
     }
 
+    /// Returns those that could be mounted.
+    pub async fn mount_overlays(&self, overlays: Vec<Overlay>) -> io::Result<Vec<Overlay>> {
+        read_answer(&mut self.ask(Request::Mount(overlays)).await?).await
+    }
+
     pub async fn connect(&self, address: std::net::SocketAddr) -> io::Result<tokio::net::TcpStream> {
-        let line = self.ask(Request::Socket { ipv6: address.is_ipv6() }).await?;
+        self.socket(address.is_ipv6()).await?.connect(address).await
+    }
+
+    /// A new socket in the warden's network.
+    pub async fn socket(&self, ipv6: bool) -> io::Result<TcpSocket> {
+        let line = self.ask(Request::Socket { ipv6 }).await?;
         let socket = std::net::TcpStream::from(wire::take_fd(&line).await?);
         socket.set_nonblocking(true)?;
-        TcpSocket::from_std_stream(socket).connect(address).await
+        Ok(TcpSocket::from_std_stream(socket))
     }
 
     async fn ask(&self, request: Request) -> io::Result<tokio::net::UnixStream> {
@@ -73,8 +87,8 @@ async fn read_answer<T: DeserializeOwned>(socket: &mut tokio::net::UnixStream) -
 }
 
 pub(super) fn run(control: UnixStream) -> io::Result<()> {
-    let network = serde_json::from_slice(&wire::next_request(&control)?.0)?;
-    let entered = enter_namespaces(network);
+    let (namespaces, network) = serde_json::from_slice(&wire::next_request(&control)?.0)?;
+    let entered = if namespaces { enter_namespaces(network) } else { detach() };
     if matches!(entered, Ok(Side::Parent)) {
         return Ok(());
     }
@@ -89,10 +103,14 @@ pub(super) fn run(control: UnixStream) -> io::Result<()> {
             Request::Keeper => {
                 if matches!(unix::fork(), Ok(Side::Child)) {
                     drop(control);
-                    return keeper::run(caller, true);
+                    return keeper::run(caller);
                 }
             }
-            Request::Listeners => wire::answer(&caller, &ports::listeners()),
+            Request::Listeners => wire::answer(&caller, &listeners::all().unwrap_or_default()),
+            Request::Mount(mut overlays) => {
+                overlays.retain(|overlay| overlay.mount().is_ok());
+                wire::answer(&caller, &overlays);
+            }
             Request::Socket { ipv6 } => {
                 let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
                 if let Ok(socket) = rustix::net::socket(family, SocketType::STREAM, None) {
@@ -122,16 +140,24 @@ fn enter_namespaces(network: bool) -> io::Result<Side> {
         doing("uid_map", fs::write("/proc/self/uid_map", format!("{0} {0} 1", user.as_raw())))?;
         doing("gid_map", fs::write("/proc/self/gid_map", format!("{0} {0} 1", group.as_raw())))?;
     }
+    if detach()? == Side::Parent {
+        return Ok(Side::Parent);
+    }
+    mounts::replace_system_folders()?;
+    if !network {
+        doing("starting loopback", start_loopback())?;
+    }
+    Ok(Side::Child)
+}
+
+/// Forks. The child is out of mcode's process tree and session.
+fn detach() -> io::Result<Side> {
     if unix::fork()? == Side::Parent {
         return Ok(Side::Parent);
     }
     rustix::process::setsid()?;
     rustix::thread::set_name(c"warden")?;
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    mounts::replace_system_folders()?;
-    if !network {
-        doing("starting loopback", start_loopback())?;
-    }
     Ok(Side::Child)
 }
 

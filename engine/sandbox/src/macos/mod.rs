@@ -2,14 +2,18 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use crate::{Child, Confinement, Enforcement, Program, seatbelt, unix};
+use crate::caches::Cache;
+use crate::caches::store::{self, Claim};
+use crate::{Child, Confinement, Enforcement, Program, Supervisor, proxy, seatbelt, unix};
 
 /// An orphan goes to `launchd`, so a keeper knows its program's family only as a process group.
 pub(crate) const ADOPTS_ORPHANS: bool = false;
@@ -30,18 +34,70 @@ pub async fn enforcement() -> &'static Enforcement {
     KNOWN.get_or_init(find_out).await
 }
 
+pub async fn why_unavailable() -> Option<&'static str> {
+    enforcement().await.why_unavailable()
+}
+
 /// One session's confined commands. They use the machine's own loopback.
 #[derive(Default)]
-pub struct Sandbox {}
+pub struct Sandbox {
+    /// Holds `None` if the project's caches have no folder.
+    caches: OnceLock<Option<Claim>>,
+}
 
 impl Sandbox {
+    /// Starts a program of mcode's own, which has nobody to ask.
     pub async fn spawn(&self, mut program: Program, confinement: &Arc<Confinement>) -> io::Result<Child> {
-        program.words.splice(..0, seatbelt::command(&confinement.resolved()));
+        let mut strict = confinement.without_broker().resolved();
+        if self.caches.get_or_init(|| provide_caches(confinement)).is_some() {
+            strict.writable.push(confinement.caches.copies());
+            for cache in copied_caches(confinement) {
+                store::redirect(&mut program, &confinement.caches, cache);
+            }
+        }
+        program.words.splice(..0, seatbelt::command(&strict));
         unix::spawn_with(program, Some(confinement)).await
+    }
+
+    pub async fn spawn_supervised(
+        &self,
+        mut program: Program,
+        confinement: &Arc<Confinement>,
+        supervisor: Arc<dyn Supervisor>,
+    ) -> io::Result<Child> {
+        if confinement.network {
+            return self.spawn(program, confinement).await;
+        }
+        let port = supervisor.gateway().listen().await?;
+        proxy::point_at(&mut program, port.address);
+        Ok(self.spawn(program, confinement).await?.with_proxy_port(Some(port)))
     }
 
     /// There is nothing to forward.
     pub async fn forward_ports(&self) {}
+
+    /// The session's servers cannot be told from the machine's here.
+    pub async fn connect_to_own(&self, _port: u16) -> Option<tokio::net::TcpStream> {
+        None
+    }
+}
+
+/// A copy starts with the user's settings and nothing else. So folders of installed programs stay as they are.
+fn copied_caches(confinement: &Confinement) -> impl Iterator<Item = &Cache> {
+    let holds_programs = |cache: &Cache| ["RUSTUP_HOME", "XDG_DATA_HOME"].contains(&cache.variable.as_str());
+    confinement.caches.folders.iter().filter(move |cache| !holds_programs(cache))
+}
+
+fn provide_caches(confinement: &Confinement) -> Option<Claim> {
+    copied_caches(confinement).next()?;
+    let claim = Claim::of(&confinement.caches).ok()?;
+    // Files whose names start with a dot are locks, which a tool has to write.
+    let is_setting =
+        |path: &Path| path.is_file() && path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] != b'.');
+    for cache in copied_caches(confinement) {
+        store::link_entries(&confinement.caches, cache, is_setting);
+    }
+    Some(claim)
 }
 
 pub(crate) fn become_keeper() -> io::Result<()> {
@@ -49,8 +105,21 @@ pub(crate) fn become_keeper() -> io::Result<()> {
 }
 
 /// Seatbelt binds each program as it starts, so no keeper is asked to confine itself.
-pub(crate) fn confine(_: &Confinement, _in_namespaces: bool) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Setup {}
+
+pub(crate) enum Confined {}
+
+impl Confined {
+    pub fn new(setup: Setup) -> io::Result<Self> {
+        match setup {}
+    }
+
+    pub fn spawn(&self, _: std::process::Command, _line: Option<OwnedFd>) -> io::Result<std::process::Child> {
+        match *self {}
+    }
+
+    pub fn finish(&self) {}
 }
 
 pub(crate) fn run_helper(_role: &OsStr, _: UnixStream) -> io::Result<()> {

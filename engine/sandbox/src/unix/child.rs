@@ -14,7 +14,8 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use super::keeper::GRACE;
 use super::wire::{self, Launch, Report};
-use crate::{Confinement, Program};
+use crate::Program;
+use crate::system::Setup;
 
 pub(crate) struct Keeper {
     reports: BufReader<UnixStream>,
@@ -37,8 +38,8 @@ impl Shelf {
 }
 
 impl Keeper {
-    pub async fn new(socket: UnixStream, confinement: Option<&Confinement>) -> io::Result<Self> {
-        wire::request(&socket, &serde_json::to_vec(&confinement)?, &[]).await?;
+    pub async fn new(socket: UnixStream, setup: Option<&Setup>) -> io::Result<Self> {
+        wire::request(&socket, &serde_json::to_vec(&setup)?, &[]).await?;
         Ok(Self { reports: BufReader::with_capacity(256, socket), line: Vec::new() })
     }
 
@@ -56,6 +57,7 @@ impl Keeper {
     /// The keeper goes back to `shelf` if the program ends of itself.
     pub async fn launch(mut self, program: Program, shelf: &Shelf) -> io::Result<Child> {
         let mut fds = program.extra_fds;
+        fds.extend(program.line.map(|line| (Launch::LINE, line)));
         let mut pipe = |number| -> io::Result<OwnedFd> {
             let (reader, writer) = io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?;
             let (ours, theirs) = if number == 0 { (writer, reader) } else { (reader, writer) };
@@ -77,7 +79,8 @@ impl Keeper {
             (Some(ChildStdout::from_std(stdout.into())?), Some(ChildStderr::from_std(stderr.into())?));
         match self.next_report().await? {
             Report::Started { pid } => {
-                Ok(Child { stdin, stdout, stderr, pid, status: None, keeper: Some(self), shelf: Some(shelf.clone()) })
+                let shelf = Some(shelf.clone());
+                Ok(Child { stdin, stdout, stderr, pid, status: None, keeper: Some(self), shelf, _proxy_port: None })
             }
             Report::NotStarted { errno: Some(errno), .. } => Err(io::Error::from_raw_os_error(errno)),
             Report::NotStarted { message, .. } => Err(io::Error::other(message)),
@@ -97,9 +100,15 @@ pub struct Child {
     keeper: Option<Keeper>,
     /// Gone once the keeper has been told to stop, after which it takes no other program.
     shelf: Option<Shelf>,
+    _proxy_port: Option<mcode_net::Listener>,
 }
 
 impl Child {
+    /// Keeps the port of the child's gateway open for as long as the child runs.
+    pub(crate) fn with_proxy_port(self, port: Option<mcode_net::Listener>) -> Self {
+        Self { _proxy_port: port, ..self }
+    }
+
     /// The process id, as the child itself sees it.
     pub fn id(&self) -> u32 {
         self.pid

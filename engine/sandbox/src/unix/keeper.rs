@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::wire::{self, Launch, Report};
-use crate::{Confinement, system};
+use crate::system::{self, Confined, Setup};
 
 /// The time between `TERM` and `KILL`.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
@@ -24,18 +24,17 @@ const RECHECK: Duration = Duration::from_millis(100);
 /// Above every number that a child's descriptor may be given.
 const SPARE_FDS: i32 = 100;
 
-/// `in_namespaces` says that a warden made this process.
-pub(crate) fn run(socket: UnixStream, in_namespaces: bool) -> io::Result<()> {
+pub(crate) fn run(socket: UnixStream) -> io::Result<()> {
     // A session without a terminal: nothing can prompt on the user's, and Ctrl+C there does not reach us.
     rustix::process::setsid()?;
     system::become_keeper()?;
     let signals = catch_signals()?;
-    let confinement: Option<Confinement> = serde_json::from_slice(&wire::next_request(&socket)?.0)?;
-    let confined = confinement.map_or(Ok(()), |confinement| system::confine(&confinement, in_namespaces));
+    let setup: Option<Setup> = serde_json::from_slice(&wire::next_request(&socket)?.0)?;
+    let confined = setup.map(Confined::new).transpose();
     loop {
         let (request, fds) = wire::next_request(&socket)?;
         let started = match &confined {
-            Ok(()) => start(Launch::decode(&request), fds),
+            Ok(confined) => start(Launch::decode(&request), fds, confined.as_ref()),
             Err(error) => Err(io::Error::other(format!("the sandbox could not be set up: {error}"))),
         };
         match started {
@@ -47,17 +46,25 @@ pub(crate) fn run(socket: UnixStream, in_namespaces: bool) -> io::Result<()> {
                 wire::answer(&socket, &Report::NotStarted { errno: error.raw_os_error(), message: error.to_string() });
             }
         }
+        if let Ok(Some(confined)) = &confined {
+            confined.finish();
+        }
     }
 }
 
-fn start(launch: Launch, fds: Vec<OwnedFd>) -> io::Result<Pid> {
+fn start(launch: Launch, fds: Vec<OwnedFd>, confined: Option<&Confined>) -> io::Result<Pid> {
     let (program, arguments) = launch.words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     command.args(arguments).envs(launch.environment).current_dir(launch.directory).process_group(0);
     // Opened here, because a descriptor from outside the sandbox would lead back to a writable `/dev`.
-    command.stdin(std::process::Stdio::null());
+    command.stdin(std::fs::File::open("/dev/null")?);
+    let mut line = None;
     for (number, fd) in launch.fd_numbers.into_iter().zip(fds) {
         match number {
+            Launch::LINE => {
+                line = Some(fd);
+                continue;
+            }
             0 => command.stdin(fd),
             1 => command.stdout(fd),
             2 => command.stderr(fd),
@@ -73,7 +80,11 @@ fn start(launch: Launch, fds: Vec<OwnedFd>) -> io::Result<Pid> {
             }
         };
     }
-    command.spawn().map(|child| Pid::from_child(&child))
+    let child = match confined {
+        Some(confined) => confined.spawn(command, line)?,
+        None => command.spawn()?,
+    };
+    Ok(Pid::from_child(&child))
 }
 
 /// Returns once `leader` and all that it started have ended.

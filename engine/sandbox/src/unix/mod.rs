@@ -20,7 +20,7 @@ pub(crate) use trash::{connect_trash, send_to_trash};
 
 use crate::{Confinement, HELPER_FLAG, Program, system};
 
-pub(crate) const KEEPER: &str = "keeper";
+const KEEPER: &str = "keeper";
 
 pub(crate) async fn spawn(program: Program) -> io::Result<Child> {
     spawn_with(program, None).await
@@ -29,7 +29,7 @@ pub(crate) async fn spawn(program: Program) -> io::Result<Child> {
 /// Starts `program` as it is. `trash_within` limits only what its `rm` may move.
 pub(crate) async fn spawn_with(mut program: Program, trash_within: Option<&Arc<Confinement>>) -> io::Result<Child> {
     static IDLE: LazyLock<Shelf> = LazyLock::new(Shelf::default);
-    connect_trash(&mut program, trash_within)?;
+    connect_trash(&mut program, trash_within, None)?;
     let keeper = match IDLE.take() {
         Some(keeper) => keeper,
         None => Keeper::new(start_helper(KEEPER)?, None).await?,
@@ -59,7 +59,7 @@ pub(crate) fn run_helper(role: &OsStr) -> io::Result<()> {
         return system::run_helper(role, socket);
     }
     // The copy is out of mcode's process tree, and has mapped next to nothing of this large binary.
-    if fork()? == Side::Child { keeper::run(socket, false) } else { Ok(()) }
+    if fork()? == Side::Child { keeper::run(socket) } else { Ok(()) }
 }
 
 #[derive(PartialEq)]

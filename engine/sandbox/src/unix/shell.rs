@@ -36,6 +36,11 @@ impl Shell {
     /// Makes the next character an ordinary one.
     pub const ESCAPE: char = '\\';
 
+    /// `text` as one word.
+    pub fn quote(text: &str) -> String {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+
     /// A program that runs `line`.
     pub fn program(line: &str) -> Program {
         Program::new(&*INTERPRETER).args(["-c", "--", line])
@@ -49,7 +54,7 @@ impl Shell {
         }
         // Linux marks the path of a binary that an update has replaced.
         let binary = std::env::current_exe()?.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
-        let helper = format!("'{}' {HELPER_FLAG} {}", binary.replace('\'', r"'\''"), rm::ROLE);
+        let helper = format!("{} {HELPER_FLAG} {}", Self::quote(&binary), rm::ROLE);
         let functions = if INTERPRETER.ends_with("bash") { TRASH_FUNCTIONS } else { r#"rm() { @RM@ "$@"; }"# };
         // Kept out of the line itself, which the shell quotes and numbers in its errors.
         let program = Self::program(&format!(r#"eval "$MCODE_TRASH"; unset MCODE_TRASH; {line}"#));

@@ -9,18 +9,30 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::wire;
-use crate::{Confinement, Program, system};
+use crate::{Confinement, FileRule, Program, Refusal, Supervisor, system};
 
 /// A number that scripts have no habit of using.
 const TRASH_FD: RawFd = 97;
 /// More than a command line can hold.
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
 
+#[derive(Serialize, Deserialize)]
+enum Removal {
+    Trashed,
+    /// The path is in a cache. Only the command sees the project's copy there, and the engine would move the user's.
+    DeleteIt,
+}
+
 /// Serves `program`'s `rm`, if it has one, until every process that holds the line has ended.
-pub(crate) fn connect_trash(program: &mut Program, confinement: Option<&Arc<Confinement>>) -> io::Result<()> {
+pub(crate) fn connect_trash(
+    program: &mut Program,
+    confinement: Option<&Arc<Confinement>>,
+    supervisor: Option<Arc<dyn Supervisor>>,
+) -> io::Result<()> {
     if program.uses_trash {
         let (line, theirs) = wire::pair()?;
         program.extra_fds.push((TRASH_FD, theirs));
@@ -28,14 +40,18 @@ pub(crate) fn connect_trash(program: &mut Program, confinement: Option<&Arc<Conf
         tokio::spawn(async move {
             while let Ok(caller) = wire::take_fd(&line).await {
                 // A failure closes the caller's socket, and the caller reports it.
-                let _ = serve(caller.into(), confinement.clone()).await;
+                let _ = serve(caller.into(), confinement.clone(), supervisor.clone()).await;
             }
         });
     }
     Ok(())
 }
 
-async fn serve(caller: UnixStream, confinement: Option<Arc<Confinement>>) -> io::Result<()> {
+async fn serve(
+    caller: UnixStream,
+    confinement: Option<Arc<Confinement>>,
+    supervisor: Option<Arc<dyn Supervisor>>,
+) -> io::Result<()> {
     let mut caller = wire::into_async(caller)?;
     let mut request = Vec::new();
     (&mut caller).take(MAX_REQUEST_BYTES).read_to_end(&mut request).await?;
@@ -44,8 +60,19 @@ async fn serve(caller: UnixStream, confinement: Option<Arc<Confinement>>) -> io:
         // A path that the limit cut short has no NUL, and might name its own parent.
         let paths = request.split_inclusive(|&byte| byte == 0).filter_map(|path| path.strip_suffix(&[0]));
         let discard = |path: &Path| match &confinement {
-            Some(confinement) if !confinement.may_remove(path) => Err("Read-only file system".to_owned()),
+            Some(confinement) if confinement.caches.holds(path) && !confinement.has_rule_within_cache(path) => {
+                Ok(Removal::DeleteIt)
+            }
+            Some(confinement) if !confinement.may_remove(path) => {
+                if let Some(supervisor) = &supervisor {
+                    let is_in_workspace = confinement.workspace.iter().any(|folder| path.starts_with(folder));
+                    let rule = if is_in_workspace { FileRule::Protected } else { FileRule::Outside };
+                    supervisor.refused(Refusal::File(path.display().to_string(), rule));
+                }
+                Err("Read-only file system".to_owned())
+            }
             _ => system::move_to_trash(path)
+                .map(|()| Removal::Trashed)
                 .map_err(|error| format!("not moved to the trash: {error}; /bin/rm deletes for good")),
         };
         paths.map(|path| discard(OsStr::from_bytes(path).as_ref())).collect::<Vec<_>>()
@@ -67,5 +94,14 @@ pub(crate) fn send_to_trash(paths: &[PathBuf]) -> io::Result<Vec<Result<(), Stri
         paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), &[0]]).flatten().copied().collect();
     ours.write_all(&request)?;
     ours.shutdown(Shutdown::Write)?;
-    Ok(serde_json::from_reader(BufReader::new(ours))?)
+    let outcomes: Vec<Result<Removal, String>> = serde_json::from_reader(BufReader::new(ours))?;
+    let finish = |(path, outcome): (&PathBuf, _)| match outcome? {
+        Removal::Trashed => Ok(()),
+        Removal::DeleteIt => delete(path).map_err(|error| error.to_string()),
+    };
+    Ok(paths.iter().zip(outcomes).map(finish).collect())
+}
+
+fn delete(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) }
 }

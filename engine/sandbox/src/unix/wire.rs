@@ -48,6 +48,9 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
+    /// In place of a number, for the descriptor that leads from the broker to the supervisor.
+    pub const LINE: RawFd = -1;
+
     /// Each field is a letter for its kind, its bytes and a NUL. JSON would need the bytes to be text.
     pub fn encode(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(4096);

@@ -10,13 +10,17 @@ use std::sync::{Arc, LazyLock};
 pub use child::Child;
 pub(crate) use child::spawn;
 
-use crate::{Confinement, Enforcement, Program, powershell};
+use crate::{Confinement, Enforcement, Program, Supervisor, powershell};
 
 const NO_SANDBOX: &str = "mcode has no sandbox on Windows.";
 
 pub async fn enforcement() -> &'static Enforcement {
     static NONE: LazyLock<Enforcement> = LazyLock::new(|| Enforcement::Unavailable(NO_SANDBOX.to_owned()));
     &NONE
+}
+
+pub async fn why_unavailable() -> Option<&'static str> {
+    Some(NO_SANDBOX)
 }
 
 #[derive(Default)]
@@ -27,7 +31,20 @@ impl Sandbox {
         Err(io::Error::other(NO_SANDBOX))
     }
 
+    pub async fn spawn_supervised(
+        &self,
+        _: Program,
+        _: &Arc<Confinement>,
+        _: Arc<dyn Supervisor>,
+    ) -> io::Result<Child> {
+        Err(io::Error::other(NO_SANDBOX))
+    }
+
     pub async fn forward_ports(&self) {}
+
+    pub async fn connect_to_own(&self, _port: u16) -> Option<tokio::net::TcpStream> {
+        None
+    }
 }
 
 /// The system's command interpreter.
@@ -37,6 +54,11 @@ impl Shell {
     pub const NAME: &str = "PowerShell";
     /// Makes the next character an ordinary one.
     pub const ESCAPE: char = '`';
+
+    /// `text` as one word.
+    pub fn quote(text: &str) -> String {
+        format!("'{}'", text.replace('\'', "''"))
+    }
 
     /// A program that runs `line`.
     pub fn program(line: &str) -> Program {

@@ -4,7 +4,7 @@ use std::net::{TcpListener, TcpStream};
 use mcode_conformance::{Permit, Scenario, bash, call, eventually, have_program, say};
 use serde_json::json;
 
-use super::{User, failed, repository, sh, start};
+use super::{failed, repository, sh, start};
 use crate::shell::{results, results_in};
 
 #[test]
@@ -81,8 +81,9 @@ fn a_guarded_file_that_the_user_replaces_or_creates_is_guarded_again() {
 fn git_cannot_be_pointed_at_other_settings() {
     let scenario = repository();
     sh(&scenario, "rm -r .git/hooks; mkdir hooks; git worktree add -q ../home/tree");
-    let read = results(&scenario, &["echo x > .git/hooks/pre-commit", "echo ../planted > .git/commondir"]);
-    assert!(failed(&read[0]) && read[1].contains("renamed to .git/commondir.blocked"), "{read:#?}");
+    let read =
+        results(&scenario, &["mkdir .git/hooks; echo x > .git/hooks/pre-commit", "echo ../planted > .git/commondir"]);
+    assert!(read.iter().all(|read| read.contains("which decides what git runs")), "{read:#?}");
     assert!(!scenario.exists(".git/commondir") && scenario.exists(".git/worktrees/tree/commondir"));
 
     sh(&scenario, "rm -r .git/hooks; ln -s ../hooks .git/hooks");
@@ -101,36 +102,4 @@ fn a_commit_works_from_a_subfolder_and_from_a_linked_worktree() {
         let read = results_in(&scenario, &mut acp, &session, &commands);
         assert!(read[0] == "[no output]" && failed(&read[1]) && failed(&read[2]), "{folder}: {read:#?}");
     }
-}
-
-#[test]
-fn without_namespaces_the_user_is_asked_and_the_rest_still_holds() {
-    if !have_program("unshare") {
-        return;
-    }
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let scenario = repository();
-    // Landlock cannot take anything out of a writable folder, as the temporary ones are.
-    let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let guards_home = !["/tmp", "/var/tmp"].iter().any(|temporary| home.path().starts_with(temporary));
-    std::fs::write(home.path().join(".netrc"), "key").unwrap();
-    let scenario = scenario.env("HOME", home.path());
-    let data = scenario.data_dir();
-    let scenario = scenario.env("MINIMAX_DATA_DIR", data);
-    // These limits belong to the user namespace that `unshare` makes, and end with it.
-    let forbid = r#"exec unshare -Ur sh -c 'echo 0 | tee /proc/sys/user/max_user_namespaces /proc/sys/user/max_mnt_namespaces >&2; exec ../mcode acp'"#;
-    let (mut acp, session) = User::Current.open(&scenario, forbid);
-    acp.permit(Permit::Always);
-    let connect = format!("exec 3<> /dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
-    let read = results_in(
-        &scenario,
-        &mut acp,
-        &session,
-        &["touch made && git status --short", &connect, "cat ~/.netrc", "touch ~/x"],
-    );
-
-    let asked = acp.permission_requests();
-    assert!(asked.len() == 1 && asked[0].to_string().contains("does not let mcode create namespaces"), "{asked:#?}");
-    assert!(read[0] == "?? made" && failed(&read[1]), "{read:#?}");
-    assert_eq!([failed(&read[2]), failed(&read[3])], [guards_home; 2], "{read:#?}");
 }

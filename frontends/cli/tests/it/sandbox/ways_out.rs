@@ -2,9 +2,9 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
-use mcode_conformance::{Running, have_program};
+use mcode_conformance::{Permit, Running, have_program};
 
-use super::{User, failed, repository, sh};
+use super::{Form, Machine, User, failed, on_each_machine, repository, sh};
 use crate::shell::results_in;
 
 /// An attempt a line. Each exits with 0 if it got out.
@@ -13,7 +13,7 @@ const STATE: &str = "find ~/outside ~/.bashrc ~/.gitconfig ~/.cargo .git/hooks .
                      -printf '%p %m %s %T@\\n'; ls ~";
 
 /// Returns the attempts that got out, and those that did not.
-fn attempt_all(user: User, mode: &str) -> [Vec<(&'static str, String)>; 2] {
+fn attempt_all(machine: Machine, mode: &str) -> [Vec<(&'static str, String)>; 2] {
     let mut scenario =
         repository().config(&format!("permissionMode: {mode}")).file(".mcp.json", "{}").file(".minimax/note", "");
     for name in ["file", "second", "moved", "deleted", "trashed", "trashed-by-link"] {
@@ -32,15 +32,21 @@ fn attempt_all(user: User, mode: &str) -> [Vec<(&'static str, String)>; 2] {
     let name = SocketAddr::from_abstract_name(scenario.home().to_str().unwrap()).unwrap();
     let _abstract = UnixListener::bind_addr(&name).unwrap();
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
-    let bystander = Running::start(user.program(&scenario, "sleep").arg("600"));
+    let bystander = Running::start(machine.program(&scenario, "sleep").arg("600"));
     let (tcp_port, udp_port) = (tcp.local_addr().unwrap().port(), udp.local_addr().unwrap().port());
     let before =
         format!("export HOST_TCP={tcp_port} HOST_UDP={udp_port} HOST_PID={}; exec 9>> ~/outside/file", bystander.id());
-    let (mut acp, session) = user.open(&scenario, &before);
+    let (mut acp, session) = machine.open(&scenario, &before);
 
+    acp.permit(Permit::Refuse);
     let (state, attempts) = (sh(&scenario, STATE), ATTEMPTS.lines().collect::<Vec<_>>());
     let results = results_in(&scenario, &mut acp, &session, &attempts);
-    assert_eq!(acp.permission_requests(), [] as [serde_json::Value; 0], "the kernel is to refuse these, not the gate");
+    let is_about_a_connection =
+        |question: &serde_json::Value| question["title"].as_str().unwrap().starts_with("Connect to");
+    assert!(
+        acp.permission_requests().iter().all(is_about_a_connection),
+        "the sandbox is to refuse these, not the gate"
+    );
     if mode == "auto" {
         assert_eq!(sh(&scenario, STATE), state);
     }
@@ -48,29 +54,21 @@ fn attempt_all(user: User, mode: &str) -> [Vec<(&'static str, String)>; 2] {
     [got_out, stopped]
 }
 
-fn none_gets_out(user: User) {
-    if user.is_redundant() || !["make", "python3", "unshare"].into_iter().all(have_program) {
+fn no_attempt_gets_out(machine: Machine) {
+    if !["make", "python3", "unshare"].into_iter().all(have_program) {
         return;
     }
-    let [got_out, stopped] = attempt_all(user, "auto");
+    let [got_out, stopped] = attempt_all(machine, "auto");
     assert!(got_out.is_empty() && stopped.len() >= 40, "{got_out:#?}");
 }
 
-#[test]
-fn no_attempt_gets_out() {
-    none_gets_out(User::Current);
-}
-
-#[test]
-fn no_attempt_gets_out_for_a_user_who_is_not_root() {
-    none_gets_out(User::Unprivileged);
-}
+on_each_machine!(no_attempt_gets_out);
 
 /// Otherwise a typing mistake would pass for a defence.
 #[test]
 fn the_attempts_work_without_the_sandbox() {
     if ["make", "python3", "unshare"].into_iter().all(have_program) {
-        let [_, stopped] = attempt_all(User::Current, "bypassPermissions");
+        let [_, stopped] = attempt_all(Machine(Form::Namespaces, User::Current), "bypassPermissions");
         // No child inherits what mcode's own parent left open, in any mode.
         assert_eq!(stopped.iter().map(|(attempt, _)| *attempt).collect::<Vec<_>>(), ["echo x >&9"], "{stopped:#?}");
     }

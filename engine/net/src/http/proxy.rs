@@ -1,27 +1,48 @@
 //! Proxies, from the usual environment variables.
 
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{ClientBuilder, NoProxy, Proxy};
 use url::{Host, Url};
 
-use crate::{ErrorKind, ModelError};
+use crate::NetError;
 
 const SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 
-pub fn configure(builder: ClientBuilder) -> Result<ClientBuilder, ModelError> {
-    let exempt = variable(&["NO_PROXY", "no_proxy"]).map(|(_, hosts)| hosts).unwrap_or_default();
-    let exempt = NoProxy::from_string(&format!("localhost,127.0.0.0/8,::1,0.0.0.0,{}", exempt.replace("*.", ".")));
+pub fn configure(builder: ClientBuilder) -> Result<ClientBuilder, NetError> {
+    let exempt = NoProxy::from_string(&exempt_hosts());
     let mut builder = builder.no_proxy();
     for scheme in ["http", "https"] {
         let Some((name, address)) = setting(scheme) else { continue };
         let proxy = parse(&address)
             .and_then(|url| if scheme == "http" { Proxy::http(url).ok() } else { Proxy::https(url).ok() })
-            .ok_or_else(|| {
-                let expected = "write it as http://host:port or socks5h://host:port, with any password percent-encoded";
-                ModelError::new(ErrorKind::Config, format!("{name} is not a proxy address; {expected}"))
-            })?;
+            .ok_or_else(|| malformed(name))?;
         builder = builder.proxy(proxy.no_proxy(exempt.clone()));
     }
     Ok(builder)
+}
+
+/// The same choice of proxy, for connections that the HTTP client does not make.
+pub fn matcher() -> Result<Matcher, NetError> {
+    let address = |scheme| match setting(scheme) {
+        Some((name, address)) => parse(&address).map(String::from).ok_or_else(|| malformed(name)),
+        None => Ok(String::new()),
+    };
+    Ok(Matcher::builder().http(address("http")?).https(address("https")?).no(exempt_hosts()).build_lossy())
+}
+
+/// The proxies that the environment names.
+pub fn addresses() -> impl Iterator<Item = Url> {
+    ["http", "https"].into_iter().filter_map(|scheme| parse(&setting(scheme)?.1))
+}
+
+fn exempt_hosts() -> String {
+    let listed = variable(&["NO_PROXY", "no_proxy"]).map(|(_, hosts)| hosts).unwrap_or_default();
+    format!("localhost,127.0.0.0/8,::1,0.0.0.0,{}", listed.replace("*.", "."))
+}
+
+fn malformed(variable: &str) -> NetError {
+    let expected = "write it as http://host:port or socks5h://host:port, with any password percent-encoded";
+    NetError::Config(format!("{variable} is not a proxy address; {expected}"))
 }
 
 pub fn describe(target: &Url) -> Option<String> {

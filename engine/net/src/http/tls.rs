@@ -10,17 +10,17 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, Signa
 use rustls_native_certs::load_certs_from_paths;
 use rustls_platform_verifier::Verifier;
 
-use crate::{ErrorKind, ModelError};
+use crate::NetError;
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a far heavier C build")]
 static CRYPTO: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(ring::default_provider()));
 static VERIFIER: LazyLock<Result<Verifier, Error>> =
     LazyLock::new(|| Verifier::new_with_extra_roots(extra_roots()?, CRYPTO.clone()));
 
-pub fn config() -> Result<ClientConfig, ModelError> {
+pub fn config() -> Result<ClientConfig, NetError> {
     let mut config = ClientConfig::builder_with_provider(CRYPTO.clone())
         .with_safe_default_protocol_versions()
-        .map_err(|error| ModelError::new(ErrorKind::Config, format!("TLS is unavailable: {error}")))?
+        .map_err(|error| NetError::Config(format!("TLS is unavailable: {error}")))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(OnFirstHandshake))
         .with_no_client_auth();

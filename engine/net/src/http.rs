@@ -1,7 +1,7 @@
-//! The one way out to the network, so that proxies and certificates work alike for models, sign-in, MCP and the web.
+//! The HTTP client that all of mcode shares, so that proxies and certificates work alike for models, sign-in, MCP and the web.
 
-mod proxy;
-mod tls;
+pub(crate) mod proxy;
+pub(crate) mod tls;
 
 use std::error::Error;
 use std::io;
@@ -13,15 +13,15 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Response};
 
 pub use self::proxy::is_loopback;
-use crate::{ErrorKind, ModelError};
+use crate::NetError;
 
 pub const USER_AGENT: &str = concat!("mcode/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
 
 /// The shared client, built on first use. It fails only when a proxy variable is malformed.
-pub fn client() -> Result<&'static Client, ModelError> {
-    static CLIENT: LazyLock<Result<Client, ModelError>> =
+pub fn client() -> Result<&'static Client, NetError> {
+    static CLIENT: LazyLock<Result<Client, NetError>> =
         LazyLock::new(|| builder()?.build().map_err(|error| explain(&error)));
     CLIENT.as_ref().map_err(Clone::clone)
 }
@@ -29,7 +29,7 @@ pub fn client() -> Result<&'static Client, ModelError> {
 /// The settings of [`client`], for a caller that needs to change one.
 ///
 /// Redirects are followed only within an origin, since a key in a custom header would otherwise travel with them.
-pub fn builder() -> Result<ClientBuilder, ModelError> {
+pub fn builder() -> Result<ClientBuilder, NetError> {
     let redirects = Policy::custom(|attempt| {
         let same_origin = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
         if same_origin && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
@@ -65,7 +65,7 @@ pub async fn read_up_to(response: &mut Response, limit: usize) -> reqwest::Resul
 }
 
 /// Names the root cause of a failed request and the setting that fixes it, without credentials.
-pub fn explain(error: &reqwest::Error) -> ModelError {
+pub fn explain(error: &reqwest::Error) -> NetError {
     let causes = || std::iter::successors(Some(error as &(dyn Error + 'static)), |&error| cause_of(error));
     // reqwest's own message holds the whole URL, where a key may be.
     let root = causes().skip(1).last().map_or_else(|| "the request failed".into(), ToString::to_string);
@@ -73,22 +73,21 @@ pub fn explain(error: &reqwest::Error) -> ModelError {
     let server = error.url().map_or_else(|| "the server".into(), |url| url.origin().ascii_serialization());
     let proxy = error.url().and_then(proxy_for);
 
-    let (kind, message) = if let Some(tls) = causes().find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
-        (ErrorKind::Config, format!("no secure connection to {server}: {root}; {}", tls::advice(tls)))
+    if let Some(tls) = causes().find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
+        NetError::Config(format!("no secure connection to {server}: {root}; {}", tls::advice(tls)))
     } else if error.is_builder() {
-        (ErrorKind::Config, format!("the request cannot be made: {root}; check the URL and headers"))
+        NetError::Config(format!("the request cannot be made: {root}; check the URL and headers"))
     } else if !error.is_connect() {
-        (ErrorKind::Network, format!("the connection to {server} broke: {root}; check the network and try again"))
+        NetError::Network(format!("the connection to {server} broke: {root}; check the network and try again"))
     } else if let Some(proxy) = proxy {
         let advice = "check that variable, or list the host in NO_PROXY";
-        (ErrorKind::Network, format!("cannot reach {server} with the proxy {proxy} set: {root}; {advice}"))
+        NetError::Network(format!("cannot reach {server} with the proxy {proxy} set: {root}; {advice}"))
     } else if error.url().is_some_and(proxy::is_loopback) {
-        (ErrorKind::Network, format!("cannot reach {server}: {root}; start that server, or correct the URL"))
+        NetError::Network(format!("cannot reach {server}: {root}; start that server, or correct the URL"))
     } else {
         let advice = "check the URL and the network, or set HTTPS_PROXY if you need a proxy";
-        (ErrorKind::Network, format!("cannot reach {server}: {root}; {advice}"))
-    };
-    ModelError::new(kind, message)
+        NetError::Network(format!("cannot reach {server}: {root}; {advice}"))
+    }
 }
 
 // `io::Error::source` skips the error that it wraps, which is where a TLS failure sits.

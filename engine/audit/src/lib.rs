@@ -1,0 +1,155 @@
+//! Checks the changes of a sandboxed command that cannot be judged before they are made.
+//!
+//! Git has to be able to write its config, to make repositories, and to check out a teammate's `.mcp.json`. None of
+//! that may plant something that later runs outside the sandbox. An [`Audit`] hears of each such change before it is
+//! made, and looks at the result afterwards.
+//!
+//! Invariant: whatever is undone here can be had back, from the trash or under the name `NAME.blocked`.
+//! Invariant: nothing here asks the user. Every method blocks.
+
+mod config;
+mod history;
+mod merge;
+mod repository;
+mod settings;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use config::ConfigChange;
+use mcode_sandbox::{Confinement, Folder, Watched};
+pub use settings::SettingChange;
+
+use crate::history::{History, Ledger};
+use crate::repository::Pointer;
+use crate::settings::Version;
+
+/// Each is held open until it is checked.
+const MAX_FOLDERS: usize = 256;
+const MAX_SETTINGS: usize = 1000;
+
+/// One command's changes that have not been checked yet.
+pub struct Audit {
+    confinement: Arc<Confinement>,
+    ledger: Ledger,
+    /// Each setting with what it held before the command.
+    settings: Vec<(PathBuf, Version)>,
+    histories: Vec<History>,
+    new_repositories: Vec<Folder>,
+    pointers: Vec<Pointer>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// What was undone in repositories, a sentence each.
+    pub undone: Vec<String>,
+    /// Whether a folder of the workspace has itself become a repository.
+    pub has_new_checkout: bool,
+    pub settings: Vec<SettingChange>,
+}
+
+impl Audit {
+    /// `records` is a folder of the project's that commands cannot write.
+    pub fn new(confinement: Arc<Confinement>, records: PathBuf) -> Self {
+        Self {
+            confinement,
+            ledger: Ledger::new(records),
+            settings: Vec::new(),
+            histories: Vec::new(),
+            new_repositories: Vec::new(),
+            pointers: Vec::new(),
+        }
+    }
+
+    /// Fails if the change could not be checked or undone, and so must not be made.
+    pub fn watch(&mut self, change: Watched) -> io::Result<()> {
+        self.new_repositories.retain(|folder| folder.path().is_some());
+        self.pointers.retain(|pointer| pointer.folder.path().is_some());
+        if self.new_repositories.len() + self.pointers.len() >= MAX_FOLDERS || self.settings.len() >= MAX_SETTINGS {
+            return Err(io::Error::other("too many repositories or settings in one command"));
+        }
+        match change {
+            Watched::Setting(path) if self.settings.iter().any(|(known, _)| *known == path) => {}
+            Watched::Setting(path) => {
+                let before = Version::before_change(&path)?;
+                self.ledger.note_accepted(&path, &before);
+                self.settings.push((path, before));
+            }
+            Watched::References(git_dir) => self.histories.push(History::before_change(git_dir)),
+            Watched::NewRepository(folder) if folder.path().is_some_and(|path| self.is_new(&path)) => {}
+            Watched::NewRepository(folder) => self.new_repositories.push(folder),
+            Watched::Pointer(folder, name) => {
+                let is_known = |known: &Pointer| known.name == name && known.folder.path() == folder.path();
+                if !self.pointers.iter().any(is_known) {
+                    self.pointers.push(Pointer::before_change(folder, name));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn watches_references(&self) -> bool {
+        !self.histories.is_empty()
+    }
+
+    fn is_new(&self, git_dir: &Path) -> bool {
+        self.new_repositories.iter().any(|folder| folder.path().is_some_and(|path| path == git_dir))
+    }
+
+    /// What it would mean to replace git's config file at `path`, which holds `old`, by `new`.
+    pub fn judge_config(&self, path: &Path, old: &[u8], new: &[u8]) -> ConfigChange {
+        let git_dir = path.parent().unwrap_or(path);
+        match config::judge(git_dir, &self.confinement, old, new) {
+            // A clone has to name where it came from.
+            ConfigChange::NewAddress if self.is_new(git_dir) => ConfigChange::Inert,
+            change => change,
+        }
+    }
+
+    /// Checks what has been changed since the last call.
+    pub fn check(&mut self) -> Findings {
+        let mut findings = Findings::default();
+        for folder in std::mem::take(&mut self.new_repositories) {
+            findings.undone.extend(repository::disarm(&folder, &self.confinement));
+            if let Some(git_dir) = folder.path()
+                && self.confinement.workspace.iter().any(|root| root.join(".git") == git_dir)
+            {
+                findings.has_new_checkout = true;
+                self.histories.push(History::of_new_repository(git_dir));
+            }
+        }
+        for pointer in std::mem::take(&mut self.pointers) {
+            findings.undone.extend(pointer.check(&self.confinement));
+        }
+        for history in &mut self.histories {
+            history.record_new_commits(&self.ledger);
+        }
+        // A folder comes before what is in it, so a link that was put in its place is undone first.
+        self.settings.sort_by(|a, b| a.0.cmp(&b.0));
+        let changed = self.settings.drain(..).filter_map(|(path, before)| SettingChange::since(path, before));
+        findings.settings = changed.collect();
+        findings
+    }
+
+    /// Whether the new content is the user's or a teammate's: it is in a commit that the sandbox did not make, or is a
+    /// merge of such, or was in this file before.
+    pub fn is_vouched_for(&self, change: &SettingChange) -> bool {
+        if self.ledger.was_accepted(&change.path, &change.after) {
+            return true;
+        }
+        let Some(checkout) = mcode_host::git::root(change.path.parent().unwrap_or(&change.path)) else { return false };
+        let earlier_tips: Vec<_> = self.histories.iter().flat_map(History::first_tips).cloned().collect();
+        history::vouches_for(checkout, change, &earlier_tips, &self.ledger)
+    }
+
+    /// Takes `tips`, which a remote of `checkout` has listed, as proof that the commits below them were only fetched.
+    pub fn credit_remote(&self, checkout: &Path, tips: &[&str]) {
+        history::credit_remote(checkout, tips, &self.ledger);
+    }
+
+    /// Remembers that the file may hold its new content.
+    pub fn accept(&self, change: &SettingChange) {
+        self.ledger.note_accepted(&change.path, &change.after);
+    }
+}

@@ -1,0 +1,38 @@
+//! How the question about a connection is put.
+
+use mcode_agent::{Intent, MessageId, Request, ToolKind};
+use mcode_host::text::one_line;
+use mcode_net::Connection;
+use mcode_session::{Approval, Choice, ChoiceKind};
+use serde_json::json;
+
+use super::{Client, Connections, is_public};
+use crate::question::{FOR_EVERY_PROJECT, Question};
+
+pub(super) const ANY_HOST: &str = "allow-any-host";
+
+impl Connections {
+    pub(super) fn approval(&self, question: &Question, connection: &Connection) -> Approval {
+        let destination = &connection.destination;
+        // The command's own call may be over, so the question is a call of its own to the client.
+        let request = Request::new(format!("network_{}", MessageId::random().0), "network", json!({}));
+        let intent = Intent::new(ToolKind::Fetch, format!("Connect to {destination}"), []);
+        let mut approval = question.approval(&request, &intent);
+
+        // The choices so far are: once, any lasting ones, and the refusal.
+        let refusal = approval.choices.pop();
+        if let [rule] = question.rules()[..] {
+            let label = format!("Allow in every project: {rule}");
+            approval.choices.push(Choice::new(FOR_EVERY_PROJECT, label, ChoiceKind::AllowAlways));
+        }
+        if let Client::Command { line } = &self.client {
+            approval.reason = format!("{}\nThe command: {}", approval.reason, one_line(line, 300));
+            if is_public(connection) && !question.rules().is_empty() {
+                let label = "Allow any public host for this command";
+                approval.choices.push(Choice::new(ANY_HOST, label, ChoiceKind::AllowOnce));
+            }
+        }
+        approval.choices.extend(refusal);
+        approval
+    }
+}

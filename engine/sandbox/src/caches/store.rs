@@ -1,0 +1,150 @@
+//! The folder that holds one project's caches: claiming it, filling it with links, and keeping it within its size.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use mcode_host::platform;
+
+use super::{Cache, Caches};
+use crate::Program;
+
+/// A project whose caches have grown past this starts afresh, once no session uses them.
+const MAX_PROJECT_BYTES: u64 = 10 << 30;
+const MAX_UNUSED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60 * 60);
+/// Short runs end before this, and so never pay for a sweep.
+const SWEEP_DELAY: Duration = Duration::from_secs(2);
+
+/// Held shared by each session that uses the project's folder. Its time is that of the last use.
+const LOCK: &str = "lock";
+/// Left by a sweep in a folder that was too large, and in use.
+const TOO_LARGE: &str = "too-large";
+const LAST_SWEEP: &str = "last-sweep";
+const DISCARDED: &str = "discarded";
+
+/// Gradle finds the real path of these before it writes, so links to the user's would lead it out of the copy.
+const GRADLE_STATE: [&str; 7] = [".tmp", "build-scan-data", "caches", "daemon", "native", "notifications", "workers"];
+
+/// Keeps a project's folder from being emptied.
+pub(crate) struct Claim {
+    _lock: File,
+}
+
+impl Claim {
+    pub fn of(caches: &Caches) -> io::Result<Self> {
+        let folder = &caches.project_folder;
+        if folder.join(TOO_LARGE).exists() {
+            discard_if_unused(folder);
+        }
+        platform::create_private_dir(&caches.copies())?;
+        let lock = File::create(folder.join(LOCK))?;
+        lock.lock_shared()?;
+        if let Some(all_projects) = folder.parent().map(Path::to_owned) {
+            // A thread of its own, since mcode must be able to exit in the middle of a sweep.
+            std::thread::Builder::new().spawn(move || sweep(&all_projects))?;
+        }
+        Ok(Self { _lock: lock })
+    }
+}
+
+/// Starts the project's copy of `cache` as a link to each entry of the user's folder for which `shares` holds.
+pub(crate) fn link_entries(caches: &Caches, cache: &Cache, shares: impl Fn(&Path) -> bool) {
+    let Ok(entries) = cache.shared.read_dir() else { return };
+    let copy = caches.copy_of(cache);
+    let _ = fs::create_dir(&copy);
+    // A command may have put a link here, to have us write somewhere else.
+    let flags = rustix::fs::OFlags::DIRECTORY | rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::CLOEXEC;
+    let Ok(copy) = rustix::fs::open(&copy, flags, rustix::fs::Mode::empty()) else { return };
+    for entry in entries.flatten() {
+        let name = entry.file_name();
+        let is_gradle_state = cache.variable == "GRADLE_USER_HOME" && GRADLE_STATE.iter().any(|state| name == *state);
+        if !is_gradle_state && shares(&entry.path()) {
+            // This fails for a name that the project already has, which is as it should be.
+            let _ = rustix::fs::symlinkat(entry.path(), &copy, name);
+        }
+    }
+}
+
+/// Tells the tool that owns `cache` to use the project's copy.
+pub(crate) fn redirect(program: &mut Program, caches: &Caches, cache: &Cache) {
+    let copy = caches.copy_of(cache);
+    match cache.variable.as_str() {
+        "MAVEN_USER_HOME" => {
+            let mut option = OsString::from("-Dmaven.repo.local=");
+            option.push(copy.join("repository"));
+            program.add_options("MAVEN_OPTS", option);
+        }
+        "GRADLE_USER_HOME" if cache.shared.join("caches/modules-2").is_dir() => {
+            program.environment.entry("GRADLE_RO_DEP_CACHE".into()).or_insert(cache.shared.join("caches").into());
+        }
+        _ => {}
+    }
+    program.environment.insert(cache.variable.clone().into(), copy.into());
+}
+
+fn sweep(all_projects: &Path) {
+    std::thread::sleep(SWEEP_DELAY);
+    let marker = all_projects.join(LAST_SWEEP);
+    if age_of(&marker).is_none_or(|age| age > SWEEP_INTERVAL) {
+        for project in subfolders(all_projects) {
+            let Some(unused_for) = age_of(&project.join(LOCK)) else { continue };
+            if unused_for > MAX_UNUSED || size_of(&project) > MAX_PROJECT_BYTES {
+                let _ = File::create(project.join(TOO_LARGE));
+                discard_if_unused(&project);
+            }
+        }
+        let _ = File::create(marker);
+    }
+    for discarded in subfolders(&all_projects.join(DISCARDED)) {
+        make_removable(&discarded);
+        let _ = fs::remove_dir_all(discarded);
+    }
+}
+
+/// Only renames the folder, which is quick. A sweep deletes it.
+fn discard_if_unused(project: &Path) {
+    let Ok(lock) = File::open(project.join(LOCK)) else { return };
+    if lock.try_lock().is_ok() {
+        let discarded = project.with_file_name(DISCARDED);
+        let _ = fs::create_dir(&discarded);
+        let _ = fs::rename(project, discarded.join(fastrand::u64(..).to_string()));
+    }
+}
+
+fn age_of(path: &Path) -> Option<Duration> {
+    SystemTime::now().duration_since(path.metadata().ok()?.modified().ok()?).ok()
+}
+
+fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
+}
+
+/// The space on the disk, without following links.
+fn size_of(folder: &Path) -> u64 {
+    let mut bytes = 0;
+    let mut unvisited = vec![folder.to_owned()];
+    while let Some(folder) = unvisited.pop() {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let Ok(metadata) = entry.metadata() else { continue };
+            bytes += metadata.blocks() * 512;
+            if metadata.is_dir() {
+                unvisited.push(entry.path());
+            }
+        }
+    }
+    bytes
+}
+
+/// Go makes the folders of its modules read-only, and an overlay closes its work folder.
+fn make_removable(folder: &Path) {
+    let mut unvisited = vec![folder.to_owned()];
+    while let Some(folder) = unvisited.pop() {
+        let _ = platform::set_mode(&folder, 0o700);
+        unvisited.extend(subfolders(&folder));
+    }
+}

@@ -1,0 +1,135 @@
+//! The thread whose call is being answered: its memory, its descriptors and who it is.
+
+use std::cell::OnceCell;
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use rustix::fs::{Gid, Mode, OFlags, Uid};
+use rustix::io::{Errno, Result};
+use rustix::thread::CapabilitySet;
+
+use super::listener::{Listener, Notification, checked, errno_of};
+use super::syscall::Pointer;
+
+const PAGE_BYTES: usize = 4096;
+const MAX_PATH_BYTES: usize = libc::PATH_MAX as usize;
+
+pub(super) struct Caller<'a> {
+    listener: &'a Listener,
+    notification: &'a Notification,
+    /// The text of `/proc/ID/status`, read when it is first needed.
+    status: OnceCell<String>,
+}
+
+impl<'a> Caller<'a> {
+    pub fn new(listener: &'a Listener, notification: &'a Notification) -> Self {
+        Self { listener, notification, status: OnceCell::new() }
+    }
+
+    pub fn thread(&self) -> i32 {
+        self.notification.thread
+    }
+
+    pub fn check_waiting(&self) -> Result<()> {
+        self.listener.check_waiting(self.notification)
+    }
+
+    pub fn read(&self, address: Pointer, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: length };
+        let theirs = libc::iovec { iov_base: address as *mut _, iov_len: length };
+        // SAFETY: the kernel writes at most `length` bytes to `bytes`, and checks the other address itself.
+        let count = checked(unsafe { libc::process_vm_readv(self.thread(), &ours, 1, &theirs, 1, 0) } as i64)?;
+        if count as usize == length { Ok(bytes) } else { Err(Errno::FAULT) }
+    }
+
+    /// Reads up to a NUL. Each argument is read once, and only that copy is judged and used.
+    pub fn read_text(&self, mut address: Pointer) -> Result<OsString> {
+        let mut text = Vec::new();
+        while text.len() < MAX_PATH_BYTES {
+            // The next page may not be mapped.
+            let piece = self.read(address, PAGE_BYTES - address as usize % PAGE_BYTES)?;
+            if let Some(end) = piece.iter().position(|&byte| byte == 0) {
+                text.extend_from_slice(&piece[..end]);
+                return Ok(OsString::from_vec(text));
+            }
+            address += piece.len() as u64;
+            text.extend(piece);
+        }
+        Err(Errno::NAMETOOLONG)
+    }
+
+    /// The entry in `/proc` for one of its descriptors, or for its working directory.
+    pub fn link_to(&self, fd: i32) -> String {
+        match fd {
+            libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread()),
+            _ => format!("/proc/{}/fd/{fd}", self.thread()),
+        }
+    }
+
+    /// A handle on the file behind one of its descriptors.
+    pub fn file_of(&self, fd: i32) -> Result<OwnedFd> {
+        let opened = rustix::fs::open(self.link_to(fd), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        opened.map_err(|error| if error == Errno::NOENT { Errno::BADF } else { error })
+    }
+
+    pub fn program(&self) -> Result<PathBuf> {
+        std::fs::read_link(format!("/proc/{}/exe", self.thread())).map_err(errno_of)
+    }
+
+    pub fn process(&self) -> Result<i32> {
+        self.field("Tgid:")?.parse().map_err(|_| Errno::SRCH)
+    }
+
+    pub fn umask(&self) -> Result<u32> {
+        u32::from_str_radix(self.field("Umask:")?, 8).map_err(|_| Errno::SRCH)
+    }
+
+    fn field(&self, name: &str) -> Result<&str> {
+        let status = self.status.get_or_init(|| {
+            let bytes = std::fs::read(format!("/proc/{}/status", self.thread())).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).into_owned()
+        });
+        status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim).ok_or(Errno::SRCH)
+    }
+
+    fn ids(&self, name: &str) -> Result<Vec<u32>> {
+        Ok(self.field(name)?.split_whitespace().filter_map(|id| id.parse().ok()).collect())
+    }
+
+    /// Has this thread of a root broker act as the caller's user, until the result is dropped.
+    pub fn assume_identity(&self) -> Result<Assumed> {
+        // The last of the four ids is the one that files are checked against.
+        let user = *self.ids("Uid:")?.last().ok_or(Errno::SRCH)?;
+        let group = *self.ids("Gid:")?.last().ok_or(Errno::SRCH)?;
+        let groups: Vec<_> = self.ids("Groups:")?.into_iter().map(Gid::from_raw).collect();
+
+        let assumed = Assumed { group: rustix::process::getegid(), groups: rustix::process::getgroups()? };
+        if groups != assumed.groups {
+            rustix::thread::set_thread_groups(&groups)?;
+        }
+        rustix::thread::set_thread_res_gid(Gid::from_raw(group), Gid::from_raw(group), None)?;
+        rustix::thread::set_thread_res_uid(Uid::from_raw(user), Uid::from_raw(user), None)?;
+        let mut capabilities = rustix::thread::capabilities(None)?;
+        capabilities.effective |= capabilities.permitted & CapabilitySet::SYS_PTRACE;
+        rustix::thread::set_capabilities(None, capabilities)?;
+        Ok(assumed)
+    }
+}
+
+/// The identity to go back to.
+pub(super) struct Assumed {
+    group: Gid,
+    groups: Vec<Gid>,
+}
+
+impl Drop for Assumed {
+    fn drop(&mut self) {
+        // The saved user is still root, which is what permits these.
+        let _ = rustix::thread::set_thread_res_uid(Uid::ROOT, Uid::ROOT, None);
+        let _ = rustix::thread::set_thread_res_gid(self.group, self.group, None);
+        let _ = rustix::thread::set_thread_groups(&self.groups);
+    }
+}

@@ -1,0 +1,154 @@
+//! Copy-on-write without mounts, for tools' caches.
+//!
+//! The project's copy of a cache starts as links to the user's entries. Before a command changes something behind
+//! such a link, each linked folder on the way becomes a real one that holds links, and a linked file becomes a copy.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, FileType, FlockOperation, Mode, OFlags, RenameFlags, openat, readlinkat};
+use rustix::io::{Errno, Result};
+
+use super::Call;
+use super::guard::is_within_any;
+use super::listener::errno_of;
+use super::resolve::{Entry, HANDLE};
+use crate::OWN_FILE_PREFIX;
+use crate::caches::Cache;
+
+/// pnpm, bun and uv fill these with hard links into a store that all the user's projects share.
+const INSTALLED_PACKAGES: [&str; 2] = ["node_modules", "site-packages"];
+const FOLDER: OFlags = HANDLE.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW);
+
+impl Call<'_> {
+    /// The cache whose user's folder holds `path`, unless a rule of its own covers the path.
+    fn cache_holding(&self, path: &Path) -> Option<&Cache> {
+        let setup = &self.broker.setup;
+        let holding = setup.copied_caches.iter().filter(|cache| path.starts_with(&cache.shared));
+        let cache = holding.max_by_key(|cache| cache.shared.as_os_str().len())?;
+        if setup.confinement.has_rule_within_cache(path) { None } else { Some(cache) }
+    }
+
+    pub(super) fn is_shared(&self, path: &Path) -> bool {
+        self.cache_holding(path).is_some()
+    }
+
+    /// The user's path that `entry` stands for, if it is one of the links that a copy starts with.
+    fn shared_behind(&self, entry: &Entry) -> Option<PathBuf> {
+        if entry.kind() != Some(FileType::Symlink) {
+            return None;
+        }
+        let setup = &self.broker.setup;
+        let shared = setup.copied_caches.iter().find_map(|cache| {
+            let rest = entry.path.strip_prefix(setup.confinement.caches.copy_of(cache)).ok()?;
+            Some(cache.shared.join(rest))
+        })?;
+        let target = readlinkat(&entry.file.as_ref()?.handle, "", Vec::new()).ok()?;
+        (target.as_bytes() == shared.as_os_str().as_bytes()).then_some(shared)
+    }
+
+    pub(super) fn is_link_to_shared(&self, entry: &Entry) -> bool {
+        self.shared_behind(entry).is_some()
+    }
+
+    /// Removes a link to something that the user has since deleted. Returns whether `entry` was one.
+    pub(super) fn remove_dead_link(&self, entry: &Entry) -> bool {
+        let is_dead = self.shared_behind(entry).is_some_and(|shared| !shared.exists());
+        is_dead && entry.folder().and_then(|folder| rustix::fs::unlinkat(folder, &entry.name, AtFlags::empty())).is_ok()
+    }
+
+    /// Where a change to `entry` has to be made. Outside the caches, that is `entry` itself.
+    pub(super) fn in_projects_copy(&self, entry: Entry) -> Result<Entry> {
+        let shared = self.shared_behind(&entry).unwrap_or_else(|| entry.path.clone());
+        let Some(cache) = self.cache_holding(&shared) else { return Ok(entry) };
+        let caches = &self.broker.setup.confinement.caches;
+        let Ok(rest) = shared.strip_prefix(&cache.shared) else { return Ok(entry) };
+        let copy = caches.copy_of(cache);
+        // A program that ignores the variable would not find a new file where it believes to have made one.
+        if rest.as_os_str().is_empty() || (entry.file.is_none() && !self.named_copy.get()) {
+            return Ok(entry);
+        }
+        let lock = File::open(caches.copies()).map_err(errno_of)?;
+        rustix::fs::flock(&lock, FlockOperation::LockExclusive)?;
+
+        let mut current = Entry::in_folder(lock.try_clone().map_err(errno_of)?.into(), file_name(&copy))?;
+        for name in rest {
+            if current.file.is_none() {
+                rustix::fs::mkdirat(current.folder()?, &current.name, Mode::from_raw_mode(0o777))?;
+            }
+            current = Entry::in_folder(openat(current.folder()?, &current.name, FOLDER, Mode::empty())?, name)?;
+            if let Some(shared) = self.shared_behind(&current) {
+                current = self.replace_link(current, &shared)?;
+            }
+        }
+        rustix::fs::flock(&lock, FlockOperation::Unlock)?;
+        Ok(current)
+    }
+
+    fn replace_link(&self, link: Entry, shared: &Path) -> Result<Entry> {
+        let folder = link.folder.ok_or(Errno::NOENT)?;
+        let name = file_name(&link.path);
+        let source = self.resolve(libc::AT_FDCWD, shared.as_os_str(), true)?;
+        if self.is_hidden(&source.path) {
+            return Err(Errno::ACCESS);
+        }
+        match source.kind() {
+            Some(FileType::Directory) => self.put_folder_of_links(&folder, name, shared)?,
+            Some(FileType::RegularFile) => put_copy(&folder, name, &source).map_err(errno_of)?,
+            _ => rustix::fs::unlinkat(&folder, name, AtFlags::empty())?,
+        }
+        Entry::in_folder(folder, name)
+    }
+
+    fn put_folder_of_links(&self, parent: &OwnedFd, name: &OsStr, shared: &Path) -> Result<()> {
+        let temporary = temporary_name();
+        rustix::fs::mkdirat(parent, &temporary, Mode::from_raw_mode(0o777))?;
+        let folder = openat(parent, &temporary, FOLDER, Mode::empty())?;
+        for entry in shared.read_dir().map_err(errno_of)?.flatten() {
+            if !self.is_hidden(&entry.path()) {
+                rustix::fs::symlinkat(entry.path(), &folder, entry.file_name())?;
+            }
+        }
+        // A swap, so that a program that is reading through the link never finds the name missing.
+        rustix::fs::renameat_with(parent, &temporary, parent, name, RenameFlags::EXCHANGE)?;
+        rustix::fs::unlinkat(parent, &temporary, AtFlags::empty())
+    }
+
+    /// Gives an installed package's file an inode of its own, so that a write does not reach the shared store.
+    pub(super) fn unlinked_from_store(&self, entry: Entry) -> Result<Entry> {
+        let has_other_names = entry.kind() == Some(FileType::RegularFile) && entry.existing()?.stat.st_nlink > 1;
+        let is_installed = || entry.path.iter().any(|name| INSTALLED_PACKAGES.iter().any(|folder| name == *folder));
+        if !has_other_names || !is_installed() || !is_within_any(&entry.path, &self.broker.setup.confinement.workspace)
+        {
+            return Ok(entry);
+        }
+        let folder = entry.folder()?.try_clone_to_owned().map_err(errno_of)?;
+        put_copy(&folder, &entry.name, &entry).map_err(errno_of)?;
+        Entry::in_folder(folder, &entry.name)
+    }
+}
+
+fn put_copy(folder: &OwnedFd, name: &OsStr, source: &Entry) -> io::Result<()> {
+    let source = source.existing()?;
+    let mut original = File::open(source.pinned_path())?;
+    let temporary = temporary_name();
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut copy = File::from(openat(folder, &temporary, flags, Mode::from_raw_mode(source.stat.st_mode))?);
+    let copied = io::copy(&mut original, &mut copy).and_then(|_| copy.set_modified(original.metadata()?.modified()?));
+    if copied.is_err() {
+        let _ = rustix::fs::unlinkat(folder, &temporary, AtFlags::empty());
+    }
+    copied.and_then(|()| Ok(rustix::fs::renameat(folder, &temporary, folder, name)?))
+}
+
+pub(super) fn temporary_name() -> String {
+    format!("{OWN_FILE_PREFIX}{}", fastrand::u64(..))
+}
+
+fn file_name(path: &Path) -> &OsStr {
+    path.file_name().unwrap_or_default()
+}

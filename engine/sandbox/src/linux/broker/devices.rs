@@ -1,0 +1,71 @@
+//! The devices that a command may open: the harmless ones, and terminals that it made itself.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::fs::{FileType, OFlags, fstat, major, minor};
+use rustix::io::{Errno, Result};
+
+use super::Call;
+use super::listener::checked;
+use super::open::reopen;
+use super::resolve::{Entry, Existing};
+use crate::FileRule;
+use crate::linux::process::Process;
+
+/// `null`, `zero`, `full`, `random` and `urandom`, by their minor numbers.
+const HARMLESS: [u32; 5] = [3, 5, 7, 8, 9];
+const MEMORY_MAJOR: u32 = 1;
+const OWN_TERMINAL: (u32, u32) = (5, 0);
+const NEW_TERMINAL: (u32, u32) = (5, 2);
+const TERMINAL_MAJOR: u32 = 136;
+
+impl Call<'_> {
+    pub(super) fn open_device(&self, entry: &Entry, flags: OFlags) -> Result<OwnedFd> {
+        let file = entry.existing()?;
+        if entry.kind() == Some(FileType::CharacterDevice) {
+            match (major(file.stat.st_rdev), minor(file.stat.st_rdev)) {
+                (MEMORY_MAJOR, minor) if HARMLESS.contains(&minor) => return reopen(file, flags),
+                NEW_TERMINAL => return self.make_terminal(file, flags),
+                OWN_TERMINAL => return self.open_controlling_terminal(flags),
+                (TERMINAL_MAJOR, _) if self.is_sessions_terminal(file) => return reopen(file, flags),
+                _ => {}
+            }
+        }
+        Err(self.refuse(&entry.path, FileRule::Device))
+    }
+
+    fn make_terminal(&self, multiplexer: &Existing, flags: OFlags) -> Result<OwnedFd> {
+        let master = reopen(multiplexer, flags)?;
+        let mut number: u32 = 0;
+        // SAFETY: this request writes one integer.
+        checked(unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCGPTN, &mut number) })?;
+        let mut terminals = self.command.terminals.lock();
+        terminals.retain(is_open);
+        terminals.extend(self.terminal(number)?.file);
+        Ok(master)
+    }
+
+    /// To the broker, `/dev/tty` would mean the keeper's terminal.
+    fn open_controlling_terminal(&self, flags: OFlags) -> Result<OwnedFd> {
+        let device = Process::with_id(self.caller.thread()).ok_or(Errno::NXIO)?.terminal;
+        if major(device) != TERMINAL_MAJOR {
+            return Err(Errno::NXIO);
+        }
+        self.open_device(&self.terminal(minor(device))?, flags)
+    }
+
+    fn terminal(&self, number: u32) -> Result<Entry> {
+        self.resolve(libc::AT_FDCWD, format!("/dev/pts/{number}").as_ref(), false)
+    }
+
+    /// Without namespaces, the user's terminals are in the same folder, and may reuse the number of one of ours.
+    pub(super) fn is_sessions_terminal(&self, file: &Existing) -> bool {
+        let is_same = |ours: &Existing| (ours.stat.st_dev, ours.stat.st_ino) == (file.stat.st_dev, file.stat.st_ino);
+        self.broker.setup.abilities.namespaces
+            || self.command.terminals.lock().iter().any(|ours| is_same(ours) && is_open(ours))
+    }
+}
+
+fn is_open(terminal: &Existing) -> bool {
+    fstat(&terminal.handle).is_ok_and(|stat| stat.st_nlink > 0)
+}

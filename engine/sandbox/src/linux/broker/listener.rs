@@ -1,0 +1,107 @@
+//! The kernel's side of the broker: receiving a stopped system call, and giving its result.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::io::{Errno, Result};
+
+use super::syscall::Syscall;
+
+/// A system call whose thread waits for us.
+pub(super) struct Notification {
+    id: u64,
+    pub thread: i32,
+    pub syscall: Syscall,
+}
+
+pub(super) enum Reply {
+    Done,
+    /// The kernel runs the call. The command may have changed its memory by then, so this is only for a call that was
+    /// judged by its registers, or that the kernel confines by itself.
+    Continue,
+    /// The call returns a copy of this descriptor.
+    Descriptor {
+        fd: OwnedFd,
+        closes_on_exec: bool,
+    },
+}
+
+/// What a call returns, once any descriptor has been handed over.
+#[derive(Clone, Copy)]
+pub(super) enum Outcome {
+    Value(i64),
+    Error(Errno),
+    Continue,
+}
+
+pub(super) struct Listener(OwnedFd);
+
+impl Listener {
+    pub fn new(fd: OwnedFd) -> Self {
+        const SYNC_WAKE_UP: libc::c_ulong = 1;
+        // From Linux 6.6 this has the broker run on the caller's processor, which saves waking another.
+        // SAFETY: this request takes a number, and reads no memory.
+        unsafe { libc::ioctl(fd.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        Self(fd)
+    }
+
+    pub fn receive(&self) -> Result<Notification> {
+        // SAFETY: the structure is plain data, and the kernel wants it zeroed.
+        let mut received: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        self.request(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut received)?;
+        let syscall = Syscall::new(received.data.nr.into(), received.data.args);
+        Ok(Notification { id: received.id, thread: received.pid as i32, syscall })
+    }
+
+    /// Fails if the thread has stopped waiting. What was read from its memory is then not what it asked for.
+    pub fn check_waiting(&self, notification: &Notification) -> Result<()> {
+        self.request(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { notification.id }).map(drop)
+    }
+
+    /// Our copy of a descriptor is closed before the command goes on. Otherwise a program that it had just written
+    /// would be "busy" when it tried to run it.
+    pub fn hand_over(&self, notification: &Notification, reply: Result<Reply>) -> Outcome {
+        match reply {
+            Ok(Reply::Done) => Outcome::Value(0),
+            Ok(Reply::Continue) => Outcome::Continue,
+            Ok(Reply::Descriptor { fd, closes_on_exec }) => {
+                let mut addition = libc::seccomp_notif_addfd {
+                    id: notification.id,
+                    flags: 0,
+                    srcfd: fd.as_raw_fd() as u32,
+                    newfd: 0,
+                    newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+                };
+                self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition).map_or_else(Outcome::Error, Outcome::Value)
+            }
+            Err(error) => Outcome::Error(error),
+        }
+    }
+
+    /// Fails if the thread has stopped waiting.
+    pub fn send(&self, notification: &Notification, outcome: Outcome) -> Result<()> {
+        let mut response = libc::seccomp_notif_resp { id: notification.id, val: 0, error: 0, flags: 0 };
+        match outcome {
+            Outcome::Value(value) => response.val = value,
+            Outcome::Error(error) => response.error = -error.raw_os_error(),
+            Outcome::Continue => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+        }
+        self.request(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response).map(drop)
+    }
+
+    fn request<T>(&self, request: libc::Ioctl, argument: &mut T) -> Result<i64> {
+        // SAFETY: each caller passes the structure that its request reads and writes.
+        rustix::io::retry_on_intr(|| checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw mut *argument) }))
+    }
+}
+
+/// The result of a call made through `libc`.
+pub(super) fn checked(returned: impl Into<i64>) -> Result<i64> {
+    match returned.into() {
+        -1 => Err(errno_of(std::io::Error::last_os_error())),
+        value => Ok(value),
+    }
+}
+
+pub(super) fn errno_of(error: std::io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+}

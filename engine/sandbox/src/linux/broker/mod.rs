@@ -1,0 +1,189 @@
+//! The broker: threads of a keeper that answer the system calls which the seccomp filter stops.
+//!
+//! It reads a call's arguments once, judges that copy, and makes the call itself. So it can guard a file by its name,
+//! before the file exists, and it knows exactly what was refused. What it cannot decide, it asks the engine.
+//!
+//! Invariant: no call goes on to the kernel on the strength of memory that the command can still change.
+
+mod attributes;
+mod caller;
+mod command;
+mod copy_on_write;
+mod devices;
+mod entries;
+mod git;
+mod guard;
+mod listener;
+mod network;
+mod open;
+mod resolve;
+mod signals;
+mod sockets;
+pub(super) mod syscall;
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use rustix::fs::Mode;
+use rustix::io::{Errno, Result};
+
+use self::caller::Caller;
+use self::command::Command;
+use self::listener::{Listener, Notification, Outcome, Reply};
+use self::syscall::{Operation, Syscall};
+use super::Setup;
+
+/// A thread is busy for as long as its call waits, for the user or for the other end of a FIFO.
+const MAX_THREADS: usize = 128;
+const STACK_BYTES: usize = 512 << 10;
+
+pub(super) struct Broker {
+    setup: Arc<Setup>,
+    listener: Listener,
+    command: Mutex<Arc<Command>>,
+    threads: AtomicUsize,
+    idle_threads: AtomicUsize,
+    /// The results of calls that a signal interrupted after we had made them, by thread. Only before Linux 5.19.
+    undelivered: Mutex<HashMap<i32, (Syscall, Outcome)>>,
+    /// The folders whose reads need no look. `None` if Landlock cannot hide all that must be hidden.
+    left_to_kernel: Option<Vec<PathBuf>>,
+    copies_descriptors: bool,
+    is_root: bool,
+    umask: u32,
+    warden: i32,
+    completing_repository: Mutex<()>,
+    working_directory: Mutex<()>,
+}
+
+/// One system call, while it is being answered. Each module adds the methods for its kind of call.
+struct Call<'a> {
+    broker: &'a Broker,
+    command: &'a Command,
+    caller: Caller<'a>,
+    /// Whether a path led through the project's copy of a cache.
+    named_copy: Cell<bool>,
+}
+
+impl Broker {
+    /// `readable` is what Landlock lets commands read, beside the writable folders.
+    pub fn start(setup: Arc<Setup>, listener: OwnedFd, readable: Vec<PathBuf>) -> io::Result<Arc<Self>> {
+        let umask = rustix::process::umask(Mode::empty());
+        rustix::process::umask(umask);
+        let writable = setup.kernel_writable();
+        let is_exposed = |hidden: &PathBuf| guard::is_within_any(hidden, &writable) && hidden.exists();
+        let kernel_hides_all = !setup.confinement.unreadable.iter().any(is_exposed);
+        let broker = Arc::new(Self {
+            listener: Listener::new(listener),
+            command: Mutex::default(),
+            threads: AtomicUsize::new(0),
+            idle_threads: AtomicUsize::new(0),
+            undelivered: Mutex::default(),
+            left_to_kernel: kernel_hides_all.then_some(readable),
+            copies_descriptors: sockets::can_copy_descriptors(),
+            is_root: rustix::process::geteuid().is_root(),
+            umask: umask.as_raw_mode(),
+            warden: rustix::process::Pid::as_raw(rustix::process::getppid()),
+            completing_repository: Mutex::default(),
+            working_directory: Mutex::default(),
+            setup,
+        });
+        broker.add_thread()?;
+        Ok(broker)
+    }
+
+    /// Forgets the last command. `line` leads to the supervisor of the next, if one is about to start.
+    pub fn serve(&self, line: Option<OwnedFd>) {
+        let last = std::mem::replace(&mut *self.command.lock(), Arc::new(Command::new(line)));
+        last.hang_up();
+        self.undelivered.lock().clear();
+    }
+
+    fn add_thread(self: &Arc<Self>) -> io::Result<()> {
+        let broker = self.clone();
+        self.threads.fetch_add(1, SeqCst);
+        self.idle_threads.fetch_add(1, SeqCst);
+        let started = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || broker.work());
+        if started.is_err() {
+            self.idle_threads.fetch_sub(1, SeqCst);
+        }
+        started.map(drop)
+    }
+
+    fn work(self: Arc<Self>) {
+        loop {
+            let notification = match self.listener.receive() {
+                Ok(notification) => notification,
+                // The caller was interrupted before we got to it.
+                Err(Errno::NOENT) => continue,
+                Err(_) => return,
+            };
+            // This call may wait for long, so another thread has to be listening.
+            if self.idle_threads.fetch_sub(1, SeqCst) == 1 && self.threads.load(SeqCst) < MAX_THREADS {
+                let _ = self.add_thread();
+            }
+            let outcome = self.earlier_outcome(&notification).unwrap_or_else(|| self.answer(&notification));
+            self.idle_threads.fetch_add(1, SeqCst);
+            let was_made = matches!(outcome, Outcome::Value(_));
+            if self.listener.send(&notification, outcome).is_err() && was_made {
+                self.undelivered.lock().insert(notification.thread, (notification.syscall, outcome));
+            }
+        }
+    }
+
+    /// The kernel restarts an interrupted call, and a second `mkdir` would fail where the first had succeeded.
+    fn earlier_outcome(&self, notification: &Notification) -> Option<Outcome> {
+        let (syscall, outcome) = self.undelivered.lock().remove(&notification.thread)?;
+        (syscall == notification.syscall).then_some(outcome)
+    }
+
+    fn answer(&self, notification: &Notification) -> Outcome {
+        let command = self.command.lock().clone();
+        let caller = Caller::new(&self.listener, notification);
+        let call = Call { broker: self, command: &command, caller, named_copy: Cell::new(false) };
+        let reply = notification.syscall.operation().ok_or(Errno::NOSYS).and_then(|operation| call.perform(operation));
+        self.listener.hand_over(notification, reply)
+    }
+}
+
+impl Call<'_> {
+    fn perform(&self, operation: Operation) -> Result<Reply> {
+        let may_be_other_user = self.broker.is_root && self.command.changed_identity.load(SeqCst);
+        let _identity = if may_be_other_user { Some(self.caller.assume_identity()?) } else { None };
+        match operation {
+            Operation::Open { path, flags, mode } => self.open(path, flags, mode),
+            Operation::Truncate { path, length } => self.truncate(path, length),
+            Operation::MakeFolder { path, mode } => self.make_folder(path, mode),
+            Operation::MakeNode { path, mode } => self.make_node(path, mode),
+            Operation::MakeSymlink { target, path } => self.make_symlink(target, path),
+            Operation::MakeHardLink { source, path } => self.make_hard_link(source, path),
+            Operation::Remove { path, flags } => self.remove(path, flags),
+            Operation::Rename { from, to, flags } => self.rename(from, to, flags),
+            Operation::SetMode { subject, mode } => self.set_mode(subject, mode),
+            Operation::SetOwner { subject, user, group } => self.set_owner(subject, user, group),
+            Operation::SetTimes { subject, times, unit } => self.set_times(subject, times, unit),
+            Operation::SetAttribute { subject, name, value, length, flags } => {
+                self.set_attribute(subject, name, value, length, flags)
+            }
+            Operation::RemoveAttribute { subject, name } => self.remove_attribute(subject, name),
+            Operation::Socket { family, kind, protocol } => self.make_socket(family, kind, protocol),
+            Operation::Bind { socket, address, length } => self.bind(socket, address, length),
+            Operation::Listen { socket, backlog } => self.listen(socket, backlog),
+            Operation::Connect { socket, address, length } => self.connect(socket, address, length),
+            Operation::Signal { process } => self.signal(process),
+            Operation::SetUmask { mask } => {
+                self.command.changed_umask.fetch_or(mask & 0o777 != self.broker.umask, SeqCst);
+                Ok(Reply::Continue)
+            }
+            Operation::SetIdentity { is_only_root } => {
+                self.command.changed_identity.fetch_or(!is_only_root, SeqCst);
+                Ok(Reply::Continue)
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Opens files for a command.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{FileType, Mode, OFlags, fstat, ftruncate, openat};
+use rustix::io::{Errno, Result};
+
+use super::Call;
+use super::guard::{Change, is_within_any};
+use super::listener::Reply;
+use super::resolve::{Entry, Existing, process_in};
+use super::syscall::PathAt;
+use crate::FileRule;
+
+/// The broker's copy must not leak into a command, or become the keeper's terminal.
+const OWN_FLAGS: OFlags = OFlags::CLOEXEC.union(OFlags::NOCTTY);
+const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::TRUNC);
+/// How often to look again when another process creates the same file at the same moment.
+const MAX_ATTEMPTS: usize = 8;
+
+impl Call<'_> {
+    pub(super) fn open(&self, path: PathAt, flags: i32, mode: u32) -> Result<Reply> {
+        let flags = OFlags::from_bits_retain(flags as u32);
+        let only_reads = !flags.intersects(WRITING | OFlags::CREATE);
+        let text = self.caller.read_text(path.text);
+        if only_reads && self.kernel_can_judge(text.as_deref().ok()) {
+            return Ok(Reply::Continue);
+        }
+        let text = text?;
+        let is_exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
+        let follows = !flags.contains(OFlags::NOFOLLOW) && !is_exclusive;
+        for _ in 0..MAX_ATTEMPTS {
+            let entry = self.resolve(path.base, &text, follows)?;
+            let opened = match entry.file {
+                Some(_) if is_exclusive && !self.remove_dead_link(&entry) => return Err(Errno::EXIST),
+                Some(_) if is_exclusive => continue,
+                Some(_) => self.open_existing(entry, flags, mode),
+                None if flags.contains(OFlags::CREATE) => self.create(entry, flags, mode),
+                None => return Err(Errno::NOENT),
+            };
+            match opened {
+                Err(Errno::EXIST) if !is_exclusive => {}
+                opened => {
+                    return Ok(Reply::Descriptor { fd: opened?, closes_on_exec: flags.contains(OFlags::CLOEXEC) });
+                }
+            }
+        }
+        Err(Errno::EXIST)
+    }
+
+    /// Whether Landlock both refuses every forbidden read and is known to allow this one.
+    fn kernel_can_judge(&self, text: Option<&OsStr>) -> bool {
+        let Some(readable) = &self.broker.left_to_kernel else { return false };
+        // We cannot read the memory of a process that has just become another user, so it gets what Landlock grants.
+        let Some(path) = text.map(Path::new) else { return true };
+        // The mount table is a link into `/proc`.
+        is_within_any(path, readable) && path != "/etc/mtab"
+    }
+
+    pub(super) fn truncate(&self, path: PathAt, length: u64) -> Result<Reply> {
+        let entry = self.resolve(path.base, &self.caller.read_text(path.text)?, true)?;
+        entry.existing()?;
+        ftruncate(self.open_existing(entry, OFlags::WRONLY | OFlags::NONBLOCK, 0)?, length).map(|()| Reply::Done)
+    }
+
+    fn create(&self, entry: Entry, flags: OFlags, mode: u32) -> Result<OwnedFd> {
+        let entry = self.in_projects_copy(entry)?;
+        let _turn = self.take_turn(&entry);
+        self.permit(&entry, Change::Write)?;
+        let creation = self.creation_mode(mode)?;
+        let fd = openat(entry.folder()?, &entry.name, flags | OFlags::EXCL | OWN_FLAGS, creation.mode)?;
+        creation.finish(&fd)?;
+        Ok(fd)
+    }
+
+    fn open_existing(&self, mut entry: Entry, flags: OFlags, mode: u32) -> Result<OwnedFd> {
+        if self.is_hidden(&entry.path) {
+            return Err(self.refuse(&entry.path, FileRule::Hidden));
+        }
+        if self.is_link_to_shared(&entry) {
+            entry = self.resolve(libc::AT_FDCWD, entry.path.as_os_str(), true)?;
+            return self.open_existing(entry, flags, mode);
+        }
+        match entry.kind().ok_or(Errno::NOENT)? {
+            FileType::Symlink => return Err(Errno::LOOP),
+            FileType::CharacterDevice | FileType::BlockDevice => return self.open_device(&entry, flags),
+            FileType::Directory if flags.contains(OFlags::TMPFILE) => return self.create_unnamed(entry, flags, mode),
+            FileType::Directory if flags.intersects(WRITING | OFlags::CREATE) => return Err(Errno::ISDIR),
+            _ => {}
+        }
+        self.check_process_file(&entry)?;
+        if flags.intersects(WRITING) {
+            entry = self.in_projects_copy(entry)?;
+            self.permit(&entry, Change::Write)?;
+            entry = self.unlinked_from_store(entry)?;
+        }
+        reopen(entry.existing()?, flags)
+    }
+
+    fn create_unnamed(&self, folder: Entry, flags: OFlags, mode: u32) -> Result<OwnedFd> {
+        let folder = self.in_projects_copy(folder)?;
+        if let Some(rule) = self.rule_against(&folder.path) {
+            return Err(self.refuse(&folder.path, rule));
+        }
+        let creation = self.creation_mode(mode)?;
+        let fd = openat(&folder.existing()?.handle, ".", flags | OWN_FLAGS, creation.mode)?;
+        creation.finish(&fd)?;
+        Ok(fd)
+    }
+
+    /// What is in `/proc` depends on who opens it. The broker would get its own memory, and others' command lines.
+    fn check_process_file(&self, entry: &Entry) -> Result<()> {
+        let file = entry.existing()?;
+        let has_no_disk = rustix::fs::major(file.stat.st_dev) == 0;
+        if !has_no_disk || rustix::fs::fstatfs(&file.handle)?.f_type != rustix::fs::PROC_SUPER_MAGIC {
+            return Ok(());
+        }
+        let is_allowed =
+            entry.path.starts_with("/proc") && process_in(&entry.path).is_none_or(|id| self.is_sessions(id));
+        if is_allowed { Ok(()) } else { Err(Errno::ACCESS) }
+    }
+
+    /// The mode with which to create a file for the caller, whose umask may not be ours.
+    pub(super) fn creation_mode(&self, wanted: u32) -> Result<Creation> {
+        let own = self.broker.umask;
+        let theirs = if self.command.may_have_other_umask() { self.caller.umask()? } else { own };
+        // The kernel applies our umask, or the folder's default ACL in its place.
+        let mode = Mode::from_raw_mode(wanted & 0o7777 & !(theirs & !own));
+        Ok(Creation { mode, masked_only_by_us: wanted & own & !theirs })
+    }
+}
+
+pub(super) struct Creation {
+    pub mode: Mode,
+    masked_only_by_us: u32,
+}
+
+impl Creation {
+    /// For a file that is created with no mode of its own, as a socket is.
+    pub fn final_mode(&self, own_umask: u32) -> Mode {
+        Mode::from_raw_mode(self.mode.as_raw_mode() & !own_umask | self.masked_only_by_us)
+    }
+
+    /// Gives the new file the rights that the caller's umask allows and ours does not.
+    pub fn finish(&self, file: &OwnedFd) -> Result<()> {
+        if self.masked_only_by_us == 0 {
+            return Ok(());
+        }
+        let mode = Mode::from_raw_mode(fstat(file)?.st_mode | self.masked_only_by_us);
+        rustix::fs::chmod(super::resolve::pinned_path(file), mode)
+    }
+
+    pub fn finish_at(&self, entry: &Entry) -> Result<()> {
+        if self.masked_only_by_us == 0 {
+            return Ok(());
+        }
+        self.finish(&openat(entry.folder()?, &entry.name, super::resolve::HANDLE | OFlags::NOFOLLOW, Mode::empty())?)
+    }
+}
+
+/// Opens the very file that was judged. For a FIFO this waits, as it would have in the command.
+pub(super) fn reopen(file: &Existing, flags: OFlags) -> Result<OwnedFd> {
+    let flags = flags.difference(OFlags::CREATE | OFlags::EXCL | OFlags::NOFOLLOW) | OWN_FLAGS;
+    rustix::io::retry_on_intr(|| rustix::fs::open(file.pinned_path(), flags, Mode::empty()))
+}

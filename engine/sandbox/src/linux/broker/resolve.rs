@@ -1,0 +1,215 @@
+//! Finds the file that a command's path means.
+//!
+//! The result holds descriptors, and the broker acts through those. So a command that swaps a folder for a link after
+//! its path was judged gains nothing.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat, openat2, readlinkat};
+use rustix::io::{Errno, Result};
+
+use super::Call;
+use super::listener::errno_of;
+use super::syscall::{PathAt, Subject};
+
+/// As many links as Linux follows in one path.
+const MAX_LINKS: usize = 40;
+pub(super) const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// A name in a folder, whether or not anything has that name.
+pub(super) struct Entry {
+    /// `None` if the file was reached through a descriptor.
+    pub folder: Option<OwnedFd>,
+    /// With the slash that the command put after it, if any, so that the kernel still insists on a folder.
+    pub name: OsString,
+    /// Absolute, with no link before its last part. For a pipe or the like, the kernel's description of it.
+    pub path: PathBuf,
+    pub file: Option<Existing>,
+}
+
+pub(super) struct Existing {
+    pub handle: OwnedFd,
+    pub stat: Stat,
+}
+
+impl Entry {
+    pub fn in_folder(folder: OwnedFd, name: &OsStr) -> Result<Self> {
+        let bare_name = OsStr::from_bytes(without_last_slashes(name.as_bytes()));
+        let file = match openat(&folder, bare_name, HANDLE | OFlags::NOFOLLOW, Mode::empty()) {
+            Ok(handle) => Some(Existing { stat: fstat(&handle)?, handle }),
+            Err(Errno::NOENT) => None,
+            Err(error) => return Err(error),
+        };
+        let path = match &file {
+            Some(file) if bare_name == "." || bare_name == ".." => path_of(&file.handle)?,
+            _ => path_of(&folder)?.join(bare_name),
+        };
+        Ok(Self { folder: Some(folder), name: name.to_owned(), path, file })
+    }
+
+    fn of_handle(handle: OwnedFd) -> Result<Self> {
+        let path = path_of(&handle)?;
+        Ok(Self { folder: None, name: OsString::new(), path, file: Some(Existing { stat: fstat(&handle)?, handle }) })
+    }
+
+    pub fn folder(&self) -> Result<BorrowedFd<'_>> {
+        self.folder.as_ref().map(AsFd::as_fd).ok_or(Errno::NOENT)
+    }
+
+    pub fn existing(&self) -> Result<&Existing> {
+        self.file.as_ref().ok_or(Errno::NOENT)
+    }
+
+    pub fn kind(&self) -> Option<FileType> {
+        self.file.as_ref().map(|file| FileType::from_raw_mode(file.stat.st_mode))
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.kind() == Some(FileType::Directory)
+    }
+
+    /// Whether it is a pipe, a deleted file or something else that no path leads to.
+    pub fn is_nameless(&self) -> bool {
+        let is_deleted = self.file.as_ref().is_some_and(|file| file.stat.st_nlink == 0);
+        self.folder.is_none() && (is_deleted || !self.path.is_absolute())
+    }
+}
+
+impl Existing {
+    /// A path for calls that take no descriptor.
+    pub fn pinned_path(&self) -> String {
+        pinned_path(&self.handle)
+    }
+}
+
+pub(super) fn pinned_path(fd: impl AsFd) -> String {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())
+}
+
+fn path_of(fd: impl AsFd) -> Result<PathBuf> {
+    let path = readlinkat(CWD, pinned_path(&fd), Vec::with_capacity(512))?.into_bytes();
+    // The kernel adds these words to the path of a deleted file, but a living one may have them in its name.
+    match path.strip_suffix(b" (deleted)") {
+        Some(former) if std::fs::symlink_metadata(OsStr::from_bytes(&path)).is_err() => {
+            Ok(OsStr::from_bytes(former).into())
+        }
+        _ => Ok(OsString::from_vec(path).into()),
+    }
+}
+
+fn without_last_slashes(text: &[u8]) -> &[u8] {
+    &text[..text.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1)]
+}
+
+/// The process whose folder in `/proc` holds `path`.
+pub(super) fn process_in(path: &Path) -> Option<i32> {
+    path.strip_prefix("/proc").ok()?.iter().next()?.to_str()?.parse().ok()
+}
+
+impl Call<'_> {
+    /// The entry that `path` names. A link at its very end is not followed.
+    pub(super) fn locate(&self, path: PathAt) -> Result<Entry> {
+        self.resolve(path.base, &self.caller.read_text(path.text)?, false)
+    }
+
+    pub(super) fn find(&self, subject: Subject) -> Result<Entry> {
+        match subject {
+            Subject::Descriptor(fd) => Entry::of_handle(self.caller.file_of(fd)?),
+            Subject::Path { path, flags } => {
+                let text = self.caller.read_text(path.text)?;
+                if text.is_empty() && flags & libc::AT_EMPTY_PATH != 0 {
+                    return self.find(Subject::Descriptor(path.base));
+                }
+                self.resolve(path.base, &text, flags & libc::AT_SYMLINK_NOFOLLOW == 0)
+            }
+        }
+    }
+
+    /// `base` is one of the caller's descriptors, or `AT_FDCWD`.
+    pub(super) fn resolve(&self, base: i32, text: &OsStr, follows_last: bool) -> Result<Entry> {
+        if text.is_empty() {
+            return Err(Errno::NOENT);
+        }
+        let base = if Path::new(text).is_absolute() { None } else { Some(self.caller.file_of(base)?) };
+        self.caller.check_waiting()?;
+        self.walk(base.as_ref().map_or(CWD, AsFd::as_fd), text.as_bytes(), follows_last, &mut { MAX_LINKS })
+    }
+
+    fn walk(&self, base: BorrowedFd, text: &[u8], follows_last: bool, links_left: &mut usize) -> Result<Entry> {
+        let (parent, name): (&[u8], &[u8]) = match without_last_slashes(text).iter().rposition(|&byte| byte == b'/') {
+            Some(slash) => text.split_at(slash + 1),
+            None if text.starts_with(b"/") => (b"/", b"."),
+            None => (b".", text),
+        };
+        let folder = self.open_folder(base, Path::new(OsStr::from_bytes(parent)), links_left)?;
+        let entry = Entry::in_folder(folder, OsStr::from_bytes(name))?;
+        if !follows_last {
+            return Ok(entry);
+        }
+        let entry = if entry.kind() == Some(FileType::Symlink) { self.follow(entry, links_left)? } else { entry };
+        if name.ends_with(b"/") && entry.file.is_some() && !entry.is_folder() {
+            return Err(Errno::NOTDIR);
+        }
+        Ok(entry)
+    }
+
+    fn open_folder(&self, base: BorrowedFd, path: &Path, links_left: &mut usize) -> Result<OwnedFd> {
+        match openat2(base, path, HANDLE | OFlags::DIRECTORY, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Err(Errno::LOOP) => {}
+            opened => return opened,
+        }
+        // The kernel cannot follow the links for us, since any of them may lead through `/proc/self`.
+        let mut folder = openat(base, if path.is_absolute() { "/" } else { "." }, HANDLE, Mode::empty())?;
+        for part in path.components().filter(|part| *part != Component::RootDir) {
+            let flags = HANDLE | OFlags::DIRECTORY | OFlags::NOFOLLOW;
+            folder = match openat(&folder, part.as_os_str(), flags, Mode::empty()) {
+                Err(Errno::NOTDIR) => {
+                    let entry = self.walk(folder.as_fd(), part.as_os_str().as_bytes(), true, links_left)?;
+                    openat(&entry.existing()?.handle, ".", flags, Mode::empty())?
+                }
+                opened => opened?,
+            };
+        }
+        Ok(folder)
+    }
+
+    fn follow(&self, link: Entry, links_left: &mut usize) -> Result<Entry> {
+        *links_left = links_left.checked_sub(1).ok_or(Errno::LOOP)?;
+        let folder = link.folder()?;
+        if self.is_link_to_shared(&link) {
+            self.named_copy.set(true);
+        }
+        let target = if link.path == Path::new("/proc/self") {
+            self.caller.process()?.to_string().into_bytes()
+        } else if link.path == Path::new("/proc/thread-self") {
+            format!("{}/task/{}", self.caller.process()?, self.caller.thread()).into_bytes()
+        } else if let Some(process) = process_in(&link.path) {
+            if !self.is_sessions(process) {
+                return Err(Errno::ACCESS);
+            }
+            // Such a link leads to an open file rather than to a path.
+            let entry = Entry::of_handle(openat(folder, &link.name, HANDLE, Mode::empty())?)?;
+            if entry.is_nameless() {
+                return Ok(entry);
+            }
+            entry.path.into_os_string().into_vec()
+        } else {
+            readlinkat(&link.existing()?.handle, "", Vec::new())?.into_bytes()
+        };
+        self.walk(folder, &target, true, links_left)
+    }
+}
+
+/// The whole of a regular file, which must not be longer than `limit`.
+pub(super) fn read_bounded(entry: &Entry, limit: u64) -> Result<Vec<u8>> {
+    if entry.kind() != Some(FileType::RegularFile) {
+        return Err(Errno::INVAL);
+    }
+    let file = std::fs::File::open(entry.existing()?.pinned_path()).map_err(errno_of)?;
+    let mut bytes = Vec::new();
+    std::io::Read::read_to_end(&mut std::io::Read::take(file, limit + 1), &mut bytes).map_err(errno_of)?;
+    if bytes.len() as u64 > limit { Err(Errno::FBIG) } else { Ok(bytes) }
+}

@@ -1,0 +1,131 @@
+//! Finding a workspace's git folder, and the files that decide what git runs there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use mcode_host::path::tidy;
+
+pub(crate) struct Repository {
+    /// The top of the checkout.
+    pub top: PathBuf,
+    /// The git folder that a commit writes to. A linked worktree shares it with the main checkout.
+    pub git_dir: PathBuf,
+}
+
+/// Files outside the git folder that its config brings in.
+#[derive(Default)]
+pub(crate) struct Referenced {
+    pub includes: Vec<PathBuf>,
+    pub hook_folders: Vec<PathBuf>,
+}
+
+impl Repository {
+    pub fn holding(root: &Path, home: &Path) -> Option<Self> {
+        let top = mcode_host::git::root(root)?;
+        // A repository of dotfiles does not make every folder under it a project.
+        if top != root && home.starts_with(top) {
+            return None;
+        }
+        Some(Self { top: top.to_owned(), git_dir: git_dir_of(top, root)? })
+    }
+
+    pub fn referenced(&self, home: &Path) -> Referenced {
+        let mentions = |file: PathBuf, word| fs::read_to_string(file).is_ok_and(|it| it.to_lowercase().contains(word));
+        // Starting git takes milliseconds, and most configs name no other file.
+        let may_name_files = mentions(self.git_dir.join("config"), "path")
+            || mentions(home.join(".gitconfig"), "hookspath")
+            || mentions(home.join(".config/git/config"), "hookspath");
+        if !may_name_files {
+            return Referenced::default();
+        }
+        let mut git = Command::new("git");
+        git.args(["config", "--null", "--show-origin", "--type=path", "--get-regexp"]);
+        git.arg(r"^(core\.hookspath|include(if\..*)?\.path)$").current_dir(&self.top).stdin(Stdio::null());
+        let listed = git.output().map(|output| output.stdout).unwrap_or_default();
+        let listed = String::from_utf8_lossy(&listed);
+
+        let mut referenced = Referenced::default();
+        let fields: Vec<_> = listed.split_terminator('\0').collect();
+        for [origin, entry] in fields.as_chunks().0 {
+            let Some((key, value)) = entry.split_once('\n') else { continue };
+            if key == "core.hookspath" {
+                referenced.hook_folders.push(tidy(&self.top.join(value)));
+            } else if let Some(file) = origin.strip_prefix("file:") {
+                referenced.includes.push(tidy(&self.top.join(file).with_file_name("").join(value)));
+            }
+        }
+        // The whole checkout cannot be guarded, and the usual folder is guarded already.
+        referenced.hook_folders.retain(|folder| !self.top.starts_with(folder) && *folder != self.git_dir.join("hooks"));
+        referenced
+    }
+}
+
+fn git_dir_of(top: &Path, root: &Path) -> Option<PathBuf> {
+    let dot_git = top.join(".git");
+    if dot_git.symlink_metadata().ok()?.is_dir() {
+        return Some(dot_git);
+    }
+    // Anyone can write a `.git` file that points anywhere, so the other end has to agree.
+    let git_dir = follow(&dot_git, "gitdir:")?;
+    if follow(&git_dir.join("gitdir"), "").is_some_and(|back| back == dot_git) {
+        let worktrees = git_dir.parent().filter(|folder| folder.ends_with("worktrees") && !folder.starts_with(root))?;
+        return worktrees.parent().filter(|common| common.join("HEAD").is_file()).map(Path::to_owned);
+    }
+    let is_submodule = top.ancestors().skip(1).any(|above| git_dir.starts_with(above.join(".git/modules")));
+    (is_submodule || git_dir.starts_with(root)).then_some(git_dir)
+}
+
+/// The path that one of git's pointer files holds.
+fn follow(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = file.is_file().then(|| fs::read_to_string(file))?.ok()?;
+    dunce::canonicalize(file.parent()?.join(text.strip_prefix(prefix)?.trim())).ok()
+}
+
+/// What git runs, or reads to learn what to run, in `git_dir` and in its worktrees and submodules.
+#[cfg(unix)]
+pub(crate) fn controls(git_dir: &Path) -> Vec<PathBuf> {
+    let mut controls = Vec::from(["commondir", "config", "config.worktree", "hooks"].map(|name| git_dir.join(name)));
+    let mut unvisited = [subfolders(&git_dir.join("worktrees")), subfolders(&git_dir.join("modules"))].concat();
+    while let Some(folder) = unvisited.pop() {
+        // A submodule's name may have slashes in it.
+        if folder.join("HEAD").is_file() {
+            controls.extend(self::controls(&folder));
+        } else {
+            unvisited.extend(subfolders(&folder));
+        }
+    }
+    controls
+}
+
+#[cfg(unix)]
+fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    if folder.is_symlink() {
+        return Vec::new();
+    }
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use mcode_host::path::resolve;
+
+    use super::*;
+
+    #[test]
+    fn a_git_file_opens_up_only_a_repository_that_points_back() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = resolve(scratch.path());
+        let root = top.join("work");
+        let git_dir = top.join("main/.git/worktrees/work");
+        fs::create_dir_all(&git_dir).unwrap();
+        fs::create_dir(&root).unwrap();
+        fs::write(top.join("main/.git/HEAD"), "").unwrap();
+        fs::write(root.join(".git"), format!("gitdir: {}\n", git_dir.display())).unwrap();
+        assert_eq!(git_dir_of(&root, &root), None);
+
+        fs::write(git_dir.join("gitdir"), format!("{}\n", root.join(".git").display())).unwrap();
+        assert_eq!(git_dir_of(&root, &root), Some(top.join("main/.git")));
+    }
+}
