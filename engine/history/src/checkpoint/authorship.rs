@@ -50,10 +50,10 @@ impl Evidence<'_> {
         let is_own = self.own.commands.iter().any(may_have_done_it);
         let mut commands = self.others.commands.iter();
         let other = commands.find(|(_, scope, span)| path.starts_with(scope) && may_have_done_it(span));
+        let before = change.advance(now.clone());
         if !is_own || other.is_some() {
             blame(change, other.and_then(|(author, _, _)| author.clone()));
         }
-        let before = std::mem::replace(&mut change.after, now.clone());
         let is_certain = other.is_none();
         is_own.then(|| Edit { at: SystemTime::now(), path: path.to_owned(), before, after: now, is_certain })
     }
@@ -69,10 +69,11 @@ impl Evidence<'_> {
             let is_untouched = change.before == change.after;
             if is_untouched && edit.is_certain && edit.before == change.after {
                 change.before = edit.after.clone();
+                change.after = edit.after.clone();
             } else {
+                change.advance(edit.after.clone());
                 blame(change, author.clone());
             }
-            change.after = edit.after.clone();
         }
     }
 

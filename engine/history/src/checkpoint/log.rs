@@ -19,6 +19,7 @@ use super::version::{Version, holds_content};
 const LENGTH_KEY: &str = "checkpoints";
 /// A record of more files than this is amended, and not stored anew.
 const SHORT_RECORD: usize = 32;
+const MAX_DISPLACED: usize = 8;
 
 /// The changes of one stretch of work, between two prompts at most.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -55,11 +56,30 @@ pub struct Change {
     /// The session whose work that is, unless it is the user's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
+    /// Versions between `before` and `after` that were not the session's own. It may have moved them to another path.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub displaced: Vec<Version>,
 }
 
 impl Change {
     pub fn starting_at(version: Version) -> Self {
-        Self { before: version.clone(), after: version, foreign: false, session: None }
+        Self { before: version.clone(), after: version, foreign: false, session: None, displaced: Vec::new() }
+    }
+
+    /// Moves on to the next version, and returns the one before it.
+    pub fn advance(&mut self, next: Version) -> Version {
+        let last = std::mem::replace(&mut self.after, next);
+        let is_own = !self.foreign && !matches!(self.before, Version::Unsaved { .. });
+        if !is_own && last != self.before && last.hash().is_some() {
+            let excess = (self.displaced.len() + 1).saturating_sub(MAX_DISPLACED);
+            self.displaced.drain(..excess);
+            self.displaced.push(last.clone());
+        }
+        last
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.before == self.after && self.displaced.is_empty()
     }
 
     /// See [`Version::upgraded`].

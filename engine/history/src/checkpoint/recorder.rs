@@ -196,7 +196,7 @@ impl Recorder {
             for path in paths {
                 let (after, _) = capture(path, false, store)?;
                 let Some(change) = open.record.changes.get_mut(path) else { continue };
-                let before = std::mem::replace(&mut change.after, after.clone());
+                let before = change.advance(after.clone());
                 let at = SystemTime::now();
                 this.own.looked_at.insert(path.clone(), at);
                 edits.push(Edit { at, path: path.clone(), before, after, is_certain: true });
@@ -249,7 +249,7 @@ impl Recorder {
 
     fn store_finished_record(&self, open: &mut Open) {
         open.record.is_unfinished = false;
-        open.record.changes.retain(|_, change| change.before != change.after);
+        open.record.changes.retain(|_, change| !change.is_empty());
         open.record.repository = open.repository.as_ref().and_then(RepositoryState::change_since);
         self.store_record(open, true);
     }

@@ -1,6 +1,8 @@
-//! Keeping the two halves of a rename together. If the old name is not restored, the new one holds the only copy.
+//! Following content that a rewind must not lose to the name that it has now.
 //!
-//! As in git, a rename is told from the contents, so it is found however often the file was moved or rewritten.
+//! A record knows paths. If the session renamed a file that holds someone else's work, or whose old name is not
+//! restored, the new name looks like the session's own. As in git, such a rename is told from the contents, so it is
+//! found however often the file was moved or rewritten.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,41 +13,79 @@ use super::version::Version;
 
 type Lines = HashSet<Vec<u8>>;
 
-/// Makes a conflict of each move that would remove most of what another, which may not be made, would put back.
-pub fn tie_to_conflicts(moves: &mut [Move], store: &mut BlobStore) -> Result<()> {
+/// A version that a path once had, and that may have moved to another.
+pub struct Source {
+    pub version: Version,
+    /// What that path holds now.
+    pub present: Version,
+    pub changed_by: Option<String>,
+}
+
+impl Source {
+    fn of(unmade: &Move) -> Self {
+        Self { version: unmade.to.clone(), present: unmade.from.clone(), changed_by: unmade.step.changed_by.clone() }
+    }
+}
+
+/// Makes a conflict of each move that would take away from one of `sources`, or from what a move in doubt would restore.
+pub fn mark_conflicts(moves: &mut [Move], mut sources: Vec<Source>, store: &mut BlobStore) -> Result<()> {
     let is_in_doubt = |it: &Move| it.step.conflict || it.step.skipped.is_some();
-    let mut unchecked: Vec<_> = (0..moves.len()).filter(|&index| is_in_doubt(&moves[index])).collect();
+    sources.extend(moves.iter().filter(|it| is_in_doubt(it)).map(Source::of));
     // A move that becomes a conflict may be the old half of another rename.
-    while !unchecked.is_empty() {
-        let mut sources_by_line: HashMap<Vec<u8>, Vec<usize>> = HashMap::new();
-        let mut missing_bytes = HashMap::new();
-        for source in unchecked.drain(..) {
-            let original = lines_of(&moves[source].to, store)?;
-            let missing = &original - &lines_of(&moves[source].from, store)?;
-            if size(&missing) * 2 > size(&original) {
-                missing_bytes.insert(source, size(&missing));
-                missing.into_iter().for_each(|line| sources_by_line.entry(line).or_default().push(source));
-            }
-        }
-        for index in 0..moves.len() {
-            if missing_bytes.is_empty() || is_in_doubt(&moves[index]) {
-                continue;
-            }
-            let mut found_bytes: HashMap<usize, usize> = HashMap::new();
-            for line in &lines_of(&moves[index].from, store)? - &lines_of(&moves[index].to, store)? {
-                for &source in sources_by_line.get(&line).into_iter().flatten() {
-                    *found_bytes.entry(source).or_default() += line.len();
-                }
-            }
-            if let Some((source, _)) = found_bytes.into_iter().find(|(source, bytes)| bytes * 2 > missing_bytes[source])
-            {
-                moves[index].step.conflict = true;
-                moves[index].step.changed_by = moves[source].step.changed_by.clone();
-                unchecked.push(index);
+    while let Some(moved) = Moved::among(std::mem::take(&mut sources), store)? {
+        for it in moves.iter_mut().filter(|it| !is_in_doubt(it)) {
+            if let Some(source) = moved.harmed_by(it, store)? {
+                it.step.conflict = true;
+                it.step.changed_by = source.changed_by.clone();
+                sources.push(Source::of(it));
             }
         }
     }
     Ok(())
+}
+
+/// The sources of which most has left its path.
+#[derive(Default)]
+struct Moved {
+    /// Each with the size of what has left.
+    sources: Vec<(Source, usize)>,
+    sources_by_line: HashMap<Vec<u8>, Vec<usize>>,
+}
+
+impl Moved {
+    /// Returns `None` if there are none.
+    fn among(sources: Vec<Source>, store: &mut BlobStore) -> Result<Option<Self>> {
+        let mut moved = Self::default();
+        for source in sources.into_iter().filter(|it| it.version.hash().is_some() && it.version != it.present) {
+            let original = lines_of(&source.version, store)?;
+            let missing = &original - &lines_of(&source.present, store)?;
+            let missing_bytes = size(&missing);
+            if missing_bytes * 2 > size(&original) {
+                for line in missing {
+                    moved.sources_by_line.entry(line).or_default().push(moved.sources.len());
+                }
+                moved.sources.push((source, missing_bytes));
+            }
+        }
+        Ok((!moved.sources.is_empty()).then_some(moved))
+    }
+
+    /// A source of which the file holds most now, and would hold less after the move.
+    fn harmed_by(&self, it: &Move, store: &mut BlobStore) -> Result<Option<&Source>> {
+        let kept = lines_of(&it.to, store)?;
+        let mut found_bytes: HashMap<usize, usize> = HashMap::new();
+        let mut harmed = HashSet::new();
+        for line in lines_of(&it.from, store)? {
+            for &source in self.sources_by_line.get(&line).into_iter().flatten() {
+                *found_bytes.entry(source).or_default() += line.len();
+                if !kept.contains(&line) {
+                    harmed.insert(source);
+                }
+            }
+        }
+        let is_mostly_here = |source: &usize| found_bytes[source] * 2 > self.sources[*source].1;
+        Ok(harmed.into_iter().filter(is_mostly_here).min().map(|source| &self.sources[source].0))
+    }
 }
 
 fn lines_of(version: &Version, store: &mut BlobStore) -> Result<Lines> {

@@ -9,11 +9,12 @@ use mcode_session::Session;
 
 use super::activity::Others;
 use super::log::{Change, Log, Record};
+use super::renames::{self, Source};
 use super::repository::RepositoryChange;
 use super::store::{BlobStore, LOCK_WAIT};
 use super::sweep::Lease;
 use super::version::{MAX_FILE_BYTES, Status, Version, capture, holds_content};
-use super::{Result, renames, with_store};
+use super::{Result, with_store};
 
 pub(super) const EXPIRED: &str = "its saved copy is gone";
 
@@ -61,6 +62,8 @@ struct Trail {
     first: Version,
     /// Each version that it has had since, and whether that one holds a change by someone else.
     later: Vec<(Version, bool)>,
+    /// See [`Change::displaced`].
+    displaced: Vec<Version>,
     /// The last other session that is known to have changed it.
     session: Option<String>,
 }
@@ -68,10 +71,11 @@ struct Trail {
 impl Trail {
     fn add(&mut self, change: Change) {
         // A crash cut this change short, so what it left is unknown.
-        let after = if change.after == change.before { Version::UNKNOWN } else { change.after };
+        let after = if change.is_empty() { Version::UNKNOWN } else { change.after };
         // If it does not start where the last one ended, someone else came in between.
         self.follow(change.before, true);
         self.follow(after, change.foreign);
+        self.displaced.extend(change.displaced);
         self.session = change.session.or(self.session.take());
     }
 
@@ -80,6 +84,17 @@ impl Trail {
         let earlier = self.later.iter().find(|(other, _)| *other == version).map(|(_, was_foreign)| *was_foreign);
         let is_foreign = version != self.first && earlier.unwrap_or(is_foreign || self.last().1);
         self.later.push((version, is_foreign));
+    }
+
+    /// The versions that hold someone else's work, or that of a file whose first version is unknown.
+    fn sources(&self, present: &Version) -> impl Iterator<Item = Source> {
+        let is_unknown = matches!(self.first, Version::Unsaved { .. });
+        let not_own = self.later.iter().filter(move |(_, is_foreign)| *is_foreign || is_unknown);
+        not_own.map(|(version, _)| version).chain(&self.displaced).map(|version| Source {
+            version: version.clone(),
+            present: present.clone(),
+            changed_by: self.session.clone(),
+        })
     }
 
     fn last(&self) -> (&Version, bool) {
@@ -126,7 +141,7 @@ fn trails(records: &[Record], store: &mut BlobStore) -> Result<BTreeMap<PathBuf,
     let mut trails = BTreeMap::new();
     for (path, change) in records.iter().flat_map(|record| &record.changes) {
         let change = change.clone().upgraded(store)?;
-        let start = || Trail { first: change.before.clone(), later: Vec::new(), session: None };
+        let start = || Trail { first: change.before.clone(), later: Vec::new(), displaced: Vec::new(), session: None };
         trails.entry(path.clone()).or_insert_with(start).add(change);
     }
     Ok(trails)
@@ -136,7 +151,12 @@ fn plan_moves(session: &Session, trails: BTreeMap<PathBuf, Trail>, store: &mut B
     let root = resolve(&session.cwd);
     let gate = session.gate()?;
     let mut present = Vec::new();
-    for (path, trail) in trails.into_iter().filter(|(_, trail)| *trail.last().0 != trail.first) {
+    let mut sources = Vec::new();
+    for (path, trail) in trails {
+        if *trail.last().0 == trail.first {
+            sources.extend(trail.sources(&trail.first));
+            continue;
+        }
         // A file that cannot be restored is not copied either: it may be one that the user keeps out of git.
         let stays_uncopied = gate.hides(&path) || matches!(trail.first, Version::Unsaved { .. });
         present.push((capture(&path, stays_uncopied, store)?, path, trail));
@@ -145,6 +165,7 @@ fn plan_moves(session: &Session, trails: BTreeMap<PathBuf, Trail>, store: &mut B
     store.commit()?;
     let mut moves = Vec::new();
     for ((from, status), path, trail) in present {
+        sources.extend(trail.sources(&from));
         let (expected, is_foreign) = trail.last();
         if from == trail.first {
             continue;
@@ -162,7 +183,7 @@ fn plan_moves(session: &Session, trails: BTreeMap<PathBuf, Trail>, store: &mut B
         moves.push(Move { path, from, status, to: trail.first, step });
     }
     store.commit()?;
-    renames::tie_to_conflicts(&mut moves, store)?;
+    renames::mark_conflicts(&mut moves, sources, store)?;
     Ok(moves)
 }
 

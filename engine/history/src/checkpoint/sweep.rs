@@ -93,7 +93,10 @@ fn sweep(engine: &Engine) -> Result<()> {
     atomic::remove_if_present(&store::damaged_file(state_dir))?;
     let mut needed = HashSet::new();
     log::each_record(sessions, |record| {
-        let versions = record.changes.values().flat_map(|change| [&change.before, &change.after]);
+        let versions = record
+            .changes
+            .values()
+            .flat_map(|change| [&change.before, &change.after].into_iter().chain(&change.displaced));
         needed.extend(versions.filter_map(|version| version.hash()).map(str::to_owned));
     })?;
     let mut store = BlobStore::open(state_dir)?;

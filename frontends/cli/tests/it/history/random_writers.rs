@@ -173,11 +173,13 @@ impl World {
 
 #[test]
 fn no_rewind_loses_a_line_for_good_or_takes_anothers_without_a_conflict() {
-    let seeds = std::env::var("MCODE_TEST_SEEDS").map_or(6, |count| count.parse().unwrap());
-    let first_seed: u64 = std::env::var("MCODE_TEST_FIRST_SEED").map_or(10, |seed| seed.parse().unwrap());
+    let seeds = std::env::var("MCODE_TEST_SEEDS").map_or(3, |count| count.parse().unwrap());
+    let first_seed: u64 = std::env::var("MCODE_TEST_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
+    // Each of these goes through a rename or an order of edits that few seeds reach.
+    let rare_seeds = [11, 14, 123, 131];
     let mut conflicts = 0;
     let mut clean_rewinds = 0;
-    for seed in first_seed..first_seed + seeds {
+    for seed in (first_seed..first_seed + seeds).chain(rare_seeds) {
         let mut world = World::new(seed);
         for _ in 0..30 {
             let side = world.random.usize(..2);

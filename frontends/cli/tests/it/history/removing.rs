@@ -117,3 +117,14 @@ fn keeping_a_new_file_under_the_old_name_keeps_the_renamed_one_too() {
     let preview = story.rewind(json!({"scope": "both", "preview": true}));
     assert_eq!(lines(&preview), ["conflict delete new", "conflict restore old", "delete made"]);
 }
+
+#[test]
+fn the_users_edit_is_still_a_conflict_after_its_file_was_renamed_and_renamed_back() {
+    let mut story = Story::new(Scenario::new().file("a", "the first line\n"));
+    story.turn("one", [bash("mv a b")]);
+    story.scenario.write("b", "the first line\nmine\n");
+    story.turn("two", [bash("mv b a")]);
+
+    let first = story.prompts()[0]["entry"].clone();
+    assert_eq!(lines(&story.rewind(json!({"scope": "both", "to": first}))), ["conflict restore a"]);
+}
