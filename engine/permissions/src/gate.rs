@@ -154,7 +154,11 @@ impl Permissions {
         let open = self.session.engine.open_sessions();
         let related =
             open.iter().filter(|other| scope == Scope::Everywhere || other.root().workspace.project == *project);
-        related.filter_map(|other| other.parts.get::<Self>()).try_for_each(|permissions| permissions.reload())
+        // One session's broken rule file must not keep the change from the others. Its next prompt reports the fault.
+        for permissions in related.filter_map(|other| other.parts.get::<Self>()) {
+            let _ = permissions.reload();
+        }
+        self.reload()
     }
 
     fn reload(&self) -> Result<(), Failure> {
