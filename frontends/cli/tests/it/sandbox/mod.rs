@@ -2,10 +2,12 @@
 #![cfg(target_os = "linux")]
 
 mod behaviour;
+mod git;
 mod machine;
 mod network;
 mod ordinary;
 mod settings;
+mod toolchains;
 mod ways_out;
 
 use std::path::Path;
