@@ -125,7 +125,10 @@ fn a_background_report_wakes_the_parent_and_a_follow_up_works_after_a_restart() 
     acp.close();
 
     assert_eq!(scenario.exec(["--continue", "ask again"]).success(), "Done.\n");
-    assert_eq!(last_of(&scenario, true).user_texts(), ["dig", "and then?"]);
+    // A reminder between them says that nobody can answer in this run.
+    let child = last_of(&scenario, true);
+    let prompts: Vec<_> = child.user_texts().into_iter().filter(|text| !text.starts_with("<reminder>")).collect();
+    assert_eq!(prompts, ["dig", "and then?"]);
     assert!(last_of(&scenario, false).last_result().ends_with("Then silver."));
 }
 
