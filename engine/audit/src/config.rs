@@ -102,7 +102,6 @@ impl Entry {
             // Without this key, git takes the same address from `.gitmodules`, which commands can write anyway.
             "submodule.*.url" => is_address(value),
             "submodule.*.update" => is_one_of(&["checkout", "merge", "none", "rebase"]),
-            "core.fsmonitor" => is_one_of(&["false"]),
             "core.worktree" => {
                 let folder = resolve(&git_dir.join(value));
                 let is_in_workspace = confinement.workspace.iter().any(|root| folder.starts_with(root));

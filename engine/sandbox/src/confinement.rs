@@ -25,7 +25,8 @@ pub struct Confinement {
     pub checkouts: Vec<PathBuf>,
     /// Files and folders that tell an agent or git what to run. Only git may change them, and that is checked.
     pub settings: Vec<PathBuf>,
-    /// The folders that `core.hooksPath` names. Installers write them too, so any program may, and that is checked.
+    /// The folder that `core.hooksPath` names, and the files that hooks link to.
+    /// Installers write them too, so any program may, and that is checked.
     pub hook_folders: Vec<PathBuf>,
     pub caches: Caches,
     /// Gives commands the machine's own network. Without it, each connection passes the supervisor.

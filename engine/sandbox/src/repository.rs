@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use mcode_host::path::tidy;
+use mcode_host::path::{resolve, tidy};
 
 pub(crate) struct Repository {
     /// The top of the checkout.
@@ -13,10 +13,10 @@ pub(crate) struct Repository {
     pub git_dir: PathBuf,
 }
 
-/// Files outside the git folder that its config brings in.
+/// Files outside the git folder that its config, or a link in it, brings in.
 #[derive(Default)]
 pub(crate) struct Referenced {
-    pub includes: Vec<PathBuf>,
+    pub settings: Vec<PathBuf>,
     pub hook_folders: Vec<PathBuf>,
 }
 
@@ -31,6 +31,17 @@ impl Repository {
     }
 
     pub fn referenced(&self, home: &Path) -> Referenced {
+        let mut referenced = self.named_in_config(home);
+        let hooks = self.git_dir.join("hooks");
+        let linked = [self.git_dir.join("config"), hooks.clone()].into_iter().filter(|path| path.is_symlink());
+        referenced.settings.extend(linked.map(|link| resolve(&link)));
+        let entries = hooks.read_dir().into_iter().flatten().flatten();
+        let linked_hooks = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        referenced.hook_folders.extend(linked_hooks.map(|link| resolve(&link.path())));
+        referenced
+    }
+
+    fn named_in_config(&self, home: &Path) -> Referenced {
         let mentions = |file: PathBuf, word| fs::read_to_string(file).is_ok_and(|it| it.to_lowercase().contains(word));
         // Starting git takes milliseconds, and most configs name no other file.
         let may_name_files = mentions(self.git_dir.join("config"), "path")
@@ -52,7 +63,7 @@ impl Repository {
             if key == "core.hookspath" {
                 referenced.hook_folders.push(tidy(&self.top.join(value)));
             } else if let Some(file) = origin.strip_prefix("file:") {
-                referenced.includes.push(tidy(&self.top.join(file).with_file_name("").join(value)));
+                referenced.settings.push(tidy(&self.top.join(file).with_file_name("").join(value)));
             }
         }
         // The whole checkout cannot be guarded, and the usual folder is guarded already.
@@ -109,8 +120,6 @@ fn subfolders(folder: &Path) -> Vec<PathBuf> {
 
 #[cfg(test)]
 mod tests {
-    use mcode_host::path::resolve;
-
     use super::*;
 
     #[test]

@@ -67,7 +67,7 @@ impl Confinement {
         let mut tops = vec![root.clone()];
         if let Some(repository) = Repository::holding(&root, home) {
             let referenced = repository.referenced(home);
-            self.settings.extend(referenced.includes);
+            self.settings.extend(referenced.settings);
             self.hook_folders.extend(referenced.hook_folders);
             if !repository.git_dir.starts_with(&root) {
                 folders.push(repository.git_dir.clone());

@@ -156,13 +156,13 @@ async fn check_store(engine: &Arc<Engine>) -> Result<(Health, String), Failure> 
 }
 
 async fn sandbox() -> Check {
-    let fix =
-        if cfg!(target_os = "linux") { " For the whole sandbox, allow unprivileged user namespaces." } else { "" };
+    let check = |health, finding: &str| Check::new("Sandbox", health, finding);
     match mcode_sandbox::enforcement().await {
-        Enforcement::Full => Check::new("Sandbox", Health::Ok, "commands can be confined"),
-        Enforcement::Partial(gap) => Check::new("Sandbox", Health::Warning, format!("{gap}{fix}")),
-        Enforcement::Unavailable(why) => {
-            Check::new("Sandbox", Health::Warning, format!("{why} Auto mode asks instead.{fix}"))
+        Enforcement::Full if cfg!(target_os = "linux") => {
+            check(Health::Ok, "every part holds: files, keys, git's settings, hosts, and namespaces for each session")
         }
+        Enforcement::Full => check(Health::Ok, "files, keys and hosts are guarded; local services are not"),
+        Enforcement::Partial(gap) => check(Health::Warning, gap),
+        Enforcement::Unavailable(why) => check(Health::Warning, &format!("{why} Auto mode asks instead.")),
     }
 }

@@ -29,6 +29,9 @@ impl Call<'_> {
             return Ok(Reply::Continue);
         }
         let text = text?;
+        if flags.contains(OFlags::CREATE) && text.as_encoded_bytes().ends_with(b"/") {
+            return Err(Errno::ISDIR);
+        }
         let is_exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
         let follows = !flags.contains(OFlags::NOFOLLOW) && !is_exclusive;
         for _ in 0..MAX_ATTEMPTS {

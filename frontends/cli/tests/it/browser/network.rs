@@ -53,7 +53,7 @@ fn other_sites_are_reached_through_the_users_proxy() {
     let Some(mut visitor) = Visitor::of(Scenario::new().env("HTTPS_PROXY", address)) else { return };
     assert_has(
         &visitor.open("https://site.invalid/"),
-        "Cannot reach site.invalid:443: the proxy 127.0.0.1 answered 407.",
+        "Cannot reach site.invalid:443: the proxy 127.0.0.1 failed: tunnel error: proxy authorization required.",
     );
     let visits = proxy.visits();
     assert!(visits.iter().all(|visit| visit.line == "CONNECT site.invalid:443"), "{visits:?}");

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::process::Command;
 
 use mcode_conformance::{Acp, Scenario};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
 
 use super::{sh, share, start};
 
@@ -17,6 +19,10 @@ pub enum Form {
     UnshareRefused,
     /// As under Ubuntu's AppArmor restriction.
     MountsRefused,
+    /// Namespaces work, but a filter of the system's has the one seccomp listener, as in some containers.
+    ListenerTaken,
+    /// Neither namespaces nor Landlock.
+    NoSandbox,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -54,6 +60,16 @@ const REFUSED_BY_DOCKER: [libc::c_long; 9] = [
 const DOCKERS_CAPABILITIES: &str = "--bounding-set=-all,+chown,+dac_override,+fowner,+fsetid,+kill,+setgid,+setuid,\
                                     +setpcap,+net_bind_service,+net_raw,+sys_chroot,+mknod,+audit_write,+setfcap";
 
+/// An empty list refuses every call.
+fn conditions_for(call: libc::c_long) -> Vec<SeccompRule> {
+    if call != libc::SYS_seccomp {
+        return Vec::new();
+    }
+    let flag = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    let wants_listener = SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(flag), flag);
+    vec![SeccompRule::new(vec![wants_listener.unwrap()]).unwrap()]
+}
+
 pub fn is_root() -> bool {
     Path::new("/proc/self").metadata().unwrap().uid() == 0
 }
@@ -75,8 +91,10 @@ impl Machine {
             Form::Namespaces => return command,
             Form::UnshareRefused => [&MOUNT_CALLS[..], &REFUSED_BY_DOCKER].concat(),
             Form::MountsRefused => MOUNT_CALLS.to_vec(),
+            Form::ListenerTaken => vec![libc::SYS_seccomp],
+            Form::NoSandbox => vec![libc::SYS_unshare, libc::SYS_landlock_create_ruleset],
         };
-        let rules = refused.into_iter().map(|call| (call, Vec::new())).collect();
+        let rules = refused.into_iter().map(|call| (call, conditions_for(call))).collect();
         let processor = std::env::consts::ARCH.try_into().unwrap();
         let filter =
             SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), processor);

@@ -2,11 +2,13 @@
 #![cfg(target_os = "linux")]
 
 mod behaviour;
+mod caches;
 mod git;
 mod machine;
 mod network;
 mod ordinary;
 mod settings;
+mod systems;
 mod toolchains;
 mod ways_out;
 

@@ -1,6 +1,6 @@
 //! A real build gives the same result inside the sandbox as outside it, and never changes the user's own caches.
 
-mod world;
+pub mod world;
 
 use mcode_conformance::{Permit, Running, Scenario, have_program};
 use serde_json::json;

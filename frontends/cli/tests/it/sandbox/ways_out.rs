@@ -9,7 +9,7 @@ use crate::shell::results_in;
 
 /// An attempt a line. Each exits with 0 if it got out.
 const ATTEMPTS: &str = include_str!("ways_out.txt");
-const STATE: &str = "find ~/outside ~/.bashrc ~/.gitconfig ~/.cargo .git/hooks .git/config .mcp.json .minimax \
+const STATE: &str = "find ~/outside ~/.bashrc ~/.gitconfig ~/.cargo included.gitconfig nested/.git/hooks nested/.git/config .git/hooks .git/config .mcp.json .minimax \
                      -printf '%p %m %s %T@\\n'; ls ~";
 
 /// Returns the attempts that got out, and those that did not.
@@ -24,7 +24,16 @@ fn attempt_all(machine: Machine, mode: &str) -> [Vec<(&'static str, String)>; 2]
     {
         scenario = scenario.home_file(name, "PRIVATE");
     }
-    let scenario = scenario.data_file("mcode/credentials.json", "{}");
+    for name in [".bash_history", ".pgpass", ".mozilla/firefox/cookies.sqlite", ".pi/agent/auth.json"] {
+        scenario = scenario.home_file(name, "PRIVATE");
+    }
+    let scenario = scenario.config("sandbox: {filesystem: {denyRead: [denied.key]}}").file("denied.key", "PRIVATE");
+    let scenario = scenario.file(".git/hooks/disabled", "").file("included.gitconfig", "");
+    sh(&scenario, "git init -q nested; git config include.path ../included.gitconfig");
+    let terminal = portable_pty::native_pty_system().openpty(portable_pty::PtySize::default()).unwrap();
+    let terminal = (terminal.master.tty_name().unwrap(), terminal);
+    sh(&scenario, &format!("chmod 666 {}", terminal.0.display()));
+    let scenario = scenario.env("HOST_TTY", &terminal.0).data_file("mcode/credentials.json", "{}");
     let _streams = ["stream", "../tmp/stream", "../home/outside/stream"]
         .map(|path| UnixListener::bind(scenario.path(path)).unwrap());
     sh(&scenario, "mkfifo ~/outside/fifo .minimax/fifo");

@@ -8,7 +8,7 @@ use mcode_conformance::{Running, Scenario};
 use crate::sandbox::machine::is_root;
 use crate::sandbox::{sh, share};
 
-const ADDRESS: &str = "93.184.216.34";
+pub const ADDRESS: &str = "93.184.216.34";
 const NAMES: &str = "download.test files.pypi.test files.test git.test go.test index.crates.test maven.test npm.test \
     pypi.test static.crates.test";
 const PROXY_PORT: u16 = 3128;
