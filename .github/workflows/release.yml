@@ -16,8 +16,6 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup update stable
-      - if: matrix.system == 'ubuntu-22.04'
-        run: .ci/list-hot-code
       - run: .ci/package
         shell: bash
       - uses: actions/upload-artifact@v4

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::model::Model;
 
 /// Large enough that no agent compacts.
-const CONTEXT: u64 = 8_000_000;
+pub const CONTEXT: u64 = 8_000_000;
 
 #[derive(Clone)]
 pub struct Agent {
@@ -67,12 +67,21 @@ pub struct Lane {
 impl Lane {
     pub fn new(agent: &Agent) -> Self {
         // Not the system's temporary folder, which may be in memory and make writes look free.
-        let home = tempfile::Builder::new().prefix("mcode-bench-").tempdir_in("/var/tmp").unwrap();
+        Self::within(agent, Path::new("/var/tmp"))
+    }
+
+    /// The scratch home is made in `folder`, and removed with the lane.
+    pub fn within(agent: &Agent, folder: &Path) -> Self {
+        let home = tempfile::Builder::new().prefix("mcode-bench-").tempdir_in(folder).unwrap();
         let lane = Self { agent: agent.clone(), model: Model::start(), home };
         lane.write("work/README.md", "A scratch project.\n");
         lane.commit();
         lane.configure(CONTEXT, "permissionMode: bypassPermissions");
         lane
+    }
+
+    pub fn home(&self) -> &Path {
+        self.home.path()
     }
 
     pub fn workspace(&self) -> PathBuf {

@@ -1,6 +1,7 @@
 //! Running one prompt through each interface, from the start of the process to the last words.
 
 use std::io::{Read, Write};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use mcode_conformance::{Acp, Version};
@@ -39,7 +40,7 @@ impl Interface {
             Self::Acp => acp(lane, workload.resumes),
             Self::Tui => tui(lane, workload.resumes),
         };
-        Cost { wall, cpu: platform::reap() - before, peak_kib: lane.model.verdict() }
+        Cost { wall, cpu: platform::reap() - before, memory_kib: lane.model.verdict() }
     }
 }
 
@@ -48,6 +49,11 @@ pub fn exec(lane: &Lane, resumes: bool, sandboxed: bool) -> Duration {
     if lane.agent.name == "mcode" && !sandboxed {
         command.arg("--permission=full");
     }
+    run_headless(&mut command)
+}
+
+/// Adds the prompt to a headless command line, runs it to its last words, and returns how long that took.
+pub fn run_headless(command: &mut Command) -> Duration {
     let start = Instant::now();
     let output = command.arg(PROMPT).output().unwrap();
     assert!(output.status.success() && memmem::find(&output.stdout, LAST_WORDS.as_bytes()).is_some(), "{output:?}");

@@ -8,19 +8,21 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod hot_code;
+mod comparison;
 mod interfaces;
+mod masking;
 mod model;
 mod platform;
 mod probes;
 mod report;
+mod sandbox;
 mod workloads;
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
 
 use crate::agents::{Agent, Lane};
 use crate::interfaces::Interface;
@@ -32,7 +34,7 @@ pub struct Flags {
     /// Only the workloads and probes whose names have one of these words
     only: Vec<String>,
     /// The binary to time. By default it is built
-    #[arg(long)]
+    #[arg(long, global = true)]
     mcode: Option<PathBuf>,
     /// A real source tree to search, in place of a generated one. It is only read
     #[arg(long)]
@@ -43,42 +45,73 @@ pub struct Flags {
     /// Write the comparison with the peers here, as SVG
     #[arg(long)]
     chart: Option<PathBuf>,
-    /// Time nothing, and print the functions that run. The binary must have its symbols
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    #[arg(long, requires = "mcode")]
-    list_hot_code: bool,
+    #[command(subcommand)]
+    section: Option<Section>,
 }
 
-impl Flags {
-    fn wants(&self, name: &str) -> bool {
-        self.only.is_empty() || self.only.iter().any(|word| name.contains(word))
-    }
+/// These run alone, in place of the workloads and probes.
+#[derive(Subcommand)]
+enum Section {
+    /// What the sandbox adds to commands, builds and downloads, with and without namespaces
+    SandboxCost {
+        /// Only the jobs whose names have one of these words
+        only: Vec<String>,
+        /// Counted runs, after one warm-up
+        #[arg(long, default_value = "7")]
+        runs: NonZeroUsize,
+    },
+    /// What masking secrets adds to 100 rounds of commands that write
+    MaskingCost {
+        /// Counted runs of each setting, after one warm-up
+        #[arg(long, default_value = "100")]
+        runs: NonZeroUsize,
+    },
+}
+
+/// Whether the words on the command line select `name`. With no words, everything is selected.
+fn is_selected(words: &[String], name: &str) -> bool {
+    words.is_empty() || words.iter().any(|word| name.contains(word))
 }
 
 fn main() {
     let flags = Flags::parse();
     let mcode = flags.mcode.clone().unwrap_or_else(build).canonicalize().unwrap();
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    if flags.list_hot_code {
-        return hot_code::print(&mcode);
-    }
     platform::isolate().expect("the benchmark needs a network namespace, so that no agent can call home");
     let agents = Agent::installed(&mcode);
+    match &flags.section {
+        Some(Section::SandboxCost { only, runs }) => sandbox::run(&agents[0], only, runs.get()),
+        Some(Section::MaskingCost { runs }) => masking::run(&agents[0], runs.get()),
+        None => run_workloads_and_probes(&flags, &agents),
+    }
+}
+
+fn run_workloads_and_probes(flags: &Flags, agents: &[Agent]) {
     let mut rows = Vec::new();
     report::print_heading();
-    for workload in workloads::all().iter().filter(|workload| flags.wants(workload.name)) {
+    for workload in workloads::all().iter().filter(|workload| is_selected(&flags.only, workload.name)) {
         for size in [workload.size, workload.size * 10] {
-            rows.extend(time(workload, size, &agents, flags.runs).into_iter().inspect(report::print));
+            rows.extend(time(workload, size, agents, flags.runs).into_iter().inspect(report::print));
         }
     }
-    probes::run(&flags, &agents[0]);
+    probes::run(flags, &agents[0]);
     if let Some(path) = &flags.chart {
         std::fs::write(path, report::chart(&rows)).unwrap();
     }
 }
 
+fn repository_root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// Runs a program that has to succeed, and returns what it printed.
+fn succeed(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+    assert!(output.status.success(), "{output:?}");
+    output.stdout
+}
+
 fn build() -> PathBuf {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let root = repository_root();
     assert!(Command::new("cargo").args(["build", "--release"]).current_dir(&root).status().unwrap().success());
     root.join("target/release/mcode")
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use mcode_conformance::{Format, Step, say};
 use memchr::memmem;
@@ -29,6 +30,8 @@ struct Play {
     proof: String,
     /// Whether the last request had the proof, and the memory in use when it came.
     end: Option<(bool, u64)>,
+    /// When each request of the script came.
+    arrivals: Vec<Instant>,
 }
 
 impl Model {
@@ -50,14 +53,19 @@ impl Model {
         let steps = steps.into_iter().chain([say(LAST_WORDS)]).enumerate();
         let replies = steps.map(|(number, step)| step.rendered(format, number).into()).collect();
         let aside = say("An aside of a few words.").rendered(format, 0).into();
-        *self.play.lock() = Play { tool: format!("\"{tool}\""), replies, aside, proof, end: None };
+        *self.play.lock() = Play { tool: format!("\"{tool}\""), replies, aside, proof, ..Play::default() };
+    }
+
+    /// How long the agent took over each step, from the request that the step answered to the next request.
+    pub fn step_times(&self) -> Vec<Duration> {
+        self.play.lock().arrivals.windows(2).map(|pair| pair[1] - pair[0]).collect()
     }
 
     pub fn has_ended(&self) -> bool {
         self.play.lock().end.is_some()
     }
 
-    /// The agent's peak memory in KiB. Panics unless it did all the work.
+    /// The agent's own memory in KiB. Panics unless it did all the work.
     pub fn verdict(&self) -> u64 {
         let play = self.play.lock();
         assert!(
@@ -93,8 +101,9 @@ impl Play {
         let Some(reply) = (has(&self.tool) && !has(SUBAGENT)).then(|| self.replies.pop_front()).flatten() else {
             return self.aside.clone();
         };
+        self.arrivals.push(Instant::now());
         if self.replies.is_empty() {
-            self.end = Some((has(&self.proof), platform::peak_kib()));
+            self.end = Some((has(&self.proof), platform::memory_kib()));
         }
         reply
     }

@@ -1,6 +1,7 @@
 //! Isolating and weighing processes, by Linux's means.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -37,14 +38,70 @@ fn descendants(process: &str) -> Vec<String> {
     lists.split_whitespace().flat_map(|child| descendants(child).into_iter().chain([child.to_owned()])).collect()
 }
 
-/// The sum of the peaks of every process that is running below this one.
-pub fn peak_kib() -> u64 {
-    let peak = |process: &String| {
-        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    descendants("self").iter().filter_map(peak).sum()
+/// The memory that one more agent would cost: what the processes below this one hold privately, at their peaks.
+///
+/// The pages of program files are left out, because every copy of an agent shares them.
+pub fn memory_kib() -> u64 {
+    descendants("self").iter().filter_map(|process| private_peak_kib(process)).sum()
 }
+
+/// Returns `None` if the process has ended.
+fn private_peak_kib(process: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let mappings = fs::read_to_string(format!("/proc/{process}/smaps_rollup")).ok()?;
+    let field = |text: &str, name: &str| text.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok();
+    let held_now = field(&mappings, "Pss_Anon:")? + field(&mappings, "Pss_Shmem:")?;
+    // The kernel keeps only the peak of the whole resident size, so all that was given back since counts as private.
+    let given_back = field(&status, "VmHWM:")?.saturating_sub(field(&status, "VmRSS:")?);
+    Some(held_now + given_back)
+}
+
+/// Whether a program of this name is running below this process.
+pub fn is_running(program: &str) -> bool {
+    let name_of = |process: &String| fs::read_to_string(format!("/proc/{process}/comm")).unwrap_or_default();
+    descendants("self").iter().any(|process| name_of(process).trim_end() == program)
+}
+
+/// The processor time that the processes now running below this one have used, by the scheduler's count.
+#[cfg(target_os = "linux")]
+pub fn cpu_of_running() -> Duration {
+    let used_by = |process: &String| {
+        let mut clock = 0;
+        // SAFETY: each pointer is to a local value that outlives the call that fills it.
+        unsafe {
+            let mut time = std::mem::zeroed::<libc::timespec>();
+            assert_eq!(libc::clock_getcpuclockid(process.parse().unwrap(), &raw mut clock), 0);
+            assert_eq!(libc::clock_gettime(clock, &raw mut time), 0);
+            Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+        }
+    };
+    descendants("self").iter().map(used_by).sum()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn cpu_of_running() -> Duration {
+    Duration::ZERO
+}
+
+/// Has the kernel refuse `unshare` and mounts to the command and all that it starts, as a default Docker container does.
+#[cfg(target_os = "linux")]
+pub fn forbid_namespaces(command: &mut Command) {
+    use std::os::unix::process::CommandExt;
+
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+    let calls =
+        [libc::SYS_unshare, libc::SYS_mount, libc::SYS_mount_setattr, libc::SYS_move_mount, libc::SYS_open_tree];
+    let rules = calls.map(|call| (call, Vec::new())).into();
+    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into().unwrap());
+    let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
+    // SAFETY: applying a filter makes two system calls, and allocates nothing unless it fails.
+    unsafe { command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(io::Error::other)) };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn forbid_namespaces(_: &mut Command) {}
 
 /// Ends whatever an agent left behind, and returns the processor time of every child so far.
 #[cfg(target_os = "linux")]

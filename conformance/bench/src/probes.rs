@@ -11,7 +11,7 @@ use crate::agents::{Agent, Lane};
 use crate::interfaces::connect;
 use crate::report::median;
 use crate::workloads::{named, prose};
-use crate::{Flags, platform};
+use crate::{Flags, is_selected, platform, succeed};
 
 pub fn run(flags: &Flags, mcode: &Agent) {
     println!("\n| Probe | ms | Beside it |\n|---|--:|---|");
@@ -22,7 +22,7 @@ pub fn run(flags: &Flags, mcode: &Agent) {
         ("library", 1000, library),
         ("tree", 5000, tree),
     ];
-    for (name, small, probe) in probes.into_iter().filter(|(name, ..)| flags.wants(name)) {
+    for (name, small, probe) in probes.into_iter().filter(|(name, ..)| is_selected(&flags.only, name)) {
         let one_size = small == 0 || (name == "tree" && flags.tree.is_some());
         for size in [small, small * 10].into_iter().skip(usize::from(one_size)) {
             probe(&Probe { flags, lane: Lane::new(mcode), size });
@@ -62,12 +62,6 @@ fn print(what: &str, time: Duration, beside: &str) {
     println!("| {what} | {:.1} | {beside} |", time.as_secs_f64() * 1000.0);
 }
 
-fn succeed(command: &mut Command) -> Vec<u8> {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    output.stdout
-}
-
 fn start(probe: &Probe) {
     print("Spawn to `initialize`", probe.time(|| connect(&probe.lane)), "");
     print("`mcode provider list`", probe.time(|| succeed(&mut probe.lane.command(&["provider", "list"]))), "");
@@ -96,7 +90,7 @@ fn crowd(probe: &Probe) {
         let sessions: Vec<_> = (0..probe.size).map(|_| acp.new_session()).collect();
         let prompts: Vec<_> = sessions.iter().map(|session| acp.start_prompt(session, "Go on.").request).collect();
         prompts.into_iter().for_each(|prompt| _ = acp.response(prompt).unwrap());
-        peak = platform::peak_kib();
+        peak = platform::memory_kib();
         acp
     });
     print(&format!("{} sessions streaming 20 KB at once", probe.size), time, &format!("{} MiB", peak / 1024));

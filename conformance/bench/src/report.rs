@@ -6,7 +6,7 @@ use std::time::Duration;
 pub struct Cost {
     pub wall: Duration,
     pub cpu: Duration,
-    pub peak_kib: u64,
+    pub memory_kib: u64,
 }
 
 pub fn median<T: Ord + Copy>(mut values: Vec<T>) -> T {
@@ -19,13 +19,13 @@ impl Cost {
         Self {
             wall: median(costs.iter().map(|cost| cost.wall).collect()),
             cpu: median(costs.iter().map(|cost| cost.cpu).collect()),
-            peak_kib: median(costs.iter().map(|cost| cost.peak_kib).collect()),
+            memory_kib: median(costs.iter().map(|cost| cost.memory_kib).collect()),
         }
     }
 
     /// Wall time, processor time and memory.
     fn figures(self) -> [f64; 3] {
-        [self.wall.as_secs_f64() * 1000.0, self.cpu.as_secs_f64() * 1000.0, self.peak_kib as f64 / 1024.0]
+        [self.wall.as_secs_f64() * 1000.0, self.cpu.as_secs_f64() * 1000.0, self.memory_kib as f64 / 1024.0]
     }
 }
 
@@ -36,12 +36,12 @@ pub struct Row {
 }
 
 pub fn print_heading() {
-    println!("| Workload | Agent | Wall ms | CPU ms | Peak MiB |\n|---|---|--:|--:|--:|");
+    println!("| Workload | Agent | Wall ms | CPU ms | Own MiB |\n|---|---|--:|--:|--:|");
 }
 
 pub fn print(Row { workload, entrant, cost }: &Row) {
     let [wall, cpu, memory] = cost.figures();
-    println!("| {workload} | {entrant} | {wall:.0} | {cpu:.0} | {memory:.0} |");
+    println!("| {workload} | {entrant} | {wall:.0} | {cpu:.0} | {memory:.1} |");
 }
 
 /// Bars for the headless runs of each workload that peers played, at its larger size.
