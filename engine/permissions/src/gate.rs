@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use crate::mode::Modes;
 use crate::places::Places;
 use crate::policy::{Case, Policy, Verdict};
-use crate::question::{Question, scope_of};
+use crate::question::{Lasting, Question, scope_of};
 use crate::rulebook::{self, Rulebook};
 use crate::rules::{Anchors, Rule};
 use crate::{Listed, Mode, Scope};
@@ -188,6 +188,25 @@ impl Permissions {
         if self.session.root().options.unattended {
             return Err(ToolFailure::Refused(question.unanswerable()));
         }
+        self.ask_user(question, request, intent).await
+    }
+
+    /// Judges what a sandboxed command has done to protected files. A yes does not last, since the rule for it would
+    /// let the model write anything there.
+    pub async fn permit_once(&self, request: &Request, intent: &Intent) -> Result<(), ToolFailure> {
+        match self.judge(request, intent).await.0 {
+            Verdict::Allow => Ok(()),
+            Verdict::Deny(reason) => Err(ToolFailure::Refused(reason)),
+            Verdict::Ask(question) if self.session.root().options.unattended => {
+                Err(ToolFailure::Refused(question.unanswerable()))
+            }
+            Verdict::Ask(question) => {
+                self.ask_user(&Question { lasting: Lasting::No, ..question }, request, intent).await
+            }
+        }
+    }
+
+    async fn ask_user(&self, question: &Question, request: &Request, intent: &Intent) -> Result<(), ToolFailure> {
         let Decision { choice, guidance } = self.session.approve(&question.approval(request, intent)).await;
         let Some(choice) = choice.filter(|choice| choice.kind.allows()) else {
             let said = guidance.map(|said| format!(" They said: {said}")).unwrap_or_default();

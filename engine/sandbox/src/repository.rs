@@ -37,7 +37,11 @@ impl Repository {
         referenced.settings.extend(linked.map(|link| resolve(&link)));
         let entries = hooks.read_dir().into_iter().flatten().flatten();
         let linked_hooks = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-        referenced.hook_folders.extend(linked_hooks.map(|link| resolve(&link.path())));
+        // A package manager has to be able to replace its packages.
+        let is_installed = |path: &PathBuf| path.iter().any(|name| name == "node_modules");
+        referenced
+            .hook_folders
+            .extend(linked_hooks.map(|link| resolve(&link.path())).filter(|path| !is_installed(path)));
         referenced
     }
 

@@ -5,6 +5,8 @@
 //! the project's copy, which starts as links to the user's files.
 
 #[cfg(unix)]
+pub(crate) mod links;
+#[cfg(unix)]
 pub(crate) mod store;
 
 use std::path::{Path, PathBuf};

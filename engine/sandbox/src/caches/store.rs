@@ -1,4 +1,4 @@
-//! The folder that holds one project's caches: claiming it, filling it with links, and keeping it within its size.
+//! The folder that holds one project's caches: claiming it, pointing tools at it, and keeping it within its size.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -26,9 +26,6 @@ const TOO_LARGE: &str = "too-large";
 const LAST_SWEEP: &str = "last-sweep";
 const DISCARDED: &str = "discarded";
 
-/// Gradle finds the real path of these before it writes, so links to the user's would lead it out of the copy.
-const GRADLE_STATE: [&str; 7] = [".tmp", "build-scan-data", "caches", "daemon", "native", "notifications", "workers"];
-
 /// Keeps a project's folder from being emptied.
 pub(crate) struct Claim {
     _lock: File,
@@ -48,24 +45,6 @@ impl Claim {
             std::thread::Builder::new().spawn(move || sweep(&all_projects))?;
         }
         Ok(Self { _lock: lock })
-    }
-}
-
-/// Starts the project's copy of `cache` as a link to each entry of the user's folder for which `shares` holds.
-pub(crate) fn link_entries(caches: &Caches, cache: &Cache, shares: impl Fn(&Path) -> bool) {
-    let Ok(entries) = cache.shared.read_dir() else { return };
-    let copy = caches.copy_of(cache);
-    let _ = fs::create_dir(&copy);
-    // A command may have put a link here, to have us write somewhere else.
-    let flags = rustix::fs::OFlags::DIRECTORY | rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::CLOEXEC;
-    let Ok(copy) = rustix::fs::open(&copy, flags, rustix::fs::Mode::empty()) else { return };
-    for entry in entries.flatten() {
-        let name = entry.file_name();
-        let is_gradle_state = cache.variable == "GRADLE_USER_HOME" && GRADLE_STATE.iter().any(|state| name == *state);
-        if !is_gradle_state && shares(&entry.path()) {
-            // This fails for a name that the project already has, which is as it should be.
-            let _ = rustix::fs::symlinkat(entry.path(), &copy, name);
-        }
     }
 }
 

@@ -154,7 +154,6 @@ fn send_opens(rules: &mut Rules, call: c_long, abilities: &Abilities) {
     rules.add(call, &has(libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC), BROKER);
     // With namespaces, mounts hide what must not be read.
     if !abilities.namespaces {
-        rules.add(call, &has(libc::O_DIRECTORY), ALLOW);
         rules.add(call, &[], BROKER);
     }
 }

@@ -42,7 +42,7 @@ pub(crate) use self::setup::{Confined, Setup};
 pub use self::trash::move_to_trash;
 use self::warden::Warden;
 use crate::caches::store::{self, Claim};
-use crate::caches::{Cache, Caches};
+use crate::caches::{Cache, Caches, links};
 use crate::unix::{self, Keeper, Shelf};
 use crate::{Child, Confinement, Program, Supervisor, Watched, proxy};
 
@@ -196,15 +196,24 @@ impl Enclosure {
             self.overlays = self.warden.mount_overlays(wanted).await?;
             self._slot = Some(slot);
         }
-        for cache in &caches.folders {
-            if self.overlays.iter().any(|overlay| cache.shared.starts_with(&overlay.shared)) {
-                continue;
-            }
-            // Only the broker can copy a linked folder when it is written to.
-            let is_hidden = |path: &Path| confinement.unreadable.iter().any(|hidden| hidden == path);
-            store::link_entries(caches, cache, |path| !is_hidden(path) && (abilities.broker || path.is_file()));
-            self.copied_caches.push(cache.clone());
+        let is_overlaid =
+            |cache: &&Cache| self.overlays.iter().any(|overlay| cache.shared.starts_with(&overlay.shared));
+        self.copied_caches = caches.folders.iter().filter(|cache| !is_overlaid(cache)).cloned().collect();
+        let existing: Vec<_> = self.copied_caches.iter().filter(|cache| cache.shared.exists()).cloned().collect();
+        if existing.is_empty() {
+            return Ok(());
         }
+        let confinement = confinement.clone();
+        mcode_host::blocking(move || {
+            let is_linkable = |path: &Path| {
+                let is_kept_apart = confinement.has_rule_within_cache(path) && path.is_dir();
+                let is_hidden = confinement.unreadable.iter().any(|hidden| hidden == path);
+                // Only the broker can copy a linked folder when it is written to.
+                !is_hidden && !is_kept_apart && (abilities.broker || path.is_file())
+            };
+            existing.iter().for_each(|cache| links::fill(&confinement.caches, cache, is_linkable));
+        })
+        .await;
         Ok(())
     }
 }

@@ -11,8 +11,8 @@ use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use crate::caches::Cache;
 use crate::caches::store::{self, Claim};
+use crate::caches::{Cache, links};
 use crate::{Child, Confinement, Enforcement, Program, Supervisor, proxy, seatbelt, unix};
 
 /// An orphan goes to `launchd`, so a keeper knows its program's family only as a process group.
@@ -95,7 +95,7 @@ fn provide_caches(confinement: &Confinement) -> Option<Claim> {
     let is_setting =
         |path: &Path| path.is_file() && path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] != b'.');
     for cache in copied_caches(confinement) {
-        store::link_entries(&confinement.caches, cache, is_setting);
+        links::fill(&confinement.caches, cache, is_setting);
     }
     Some(claim)
 }

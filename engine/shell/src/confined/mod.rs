@@ -125,11 +125,17 @@ impl Supervisor for Confined {
         let refusal = match self.with_audit(move |audit| audit.judge_config(&file, &texts[0], &texts[1])).await {
             ConfigChange::Inert => return true,
             ConfigChange::Refused(fault) => {
-                format!("{fault}. To set it, run this again with leave_sandbox set to the reason.")
+                format!("{fault}. If it is needed, set it by a command of its own, with leave_sandbox.")
             }
             ConfigChange::NewAddress => {
                 let texts = [old, new].map(|text| Some(String::from_utf8_lossy(text).into_owned()));
-                match self.ask_about(format!("Let git add an address to {}", self.name(path)), path, texts).await {
+                match self
+                    .ask_about(
+                        format!("Let git add an address to {}", self.name(path)),
+                        vec![self.file_change(path, texts)],
+                    )
+                    .await
+                {
                     Ok(()) => return true,
                     Err(reason) => format!("a new address needs approval. {reason}"),
                 }

@@ -39,6 +39,10 @@ impl Confined {
             return None;
         }
 
+        // Servers look their own name up, and do well without. That is no reason to leave the sandbox.
+        if refusals == [Refusal::NameLookup] && !has_failed {
+            return Some("A DNS lookup failed. Only programs that honour HTTPS_PROXY reach hosts by name.".to_owned());
+        }
         let mut shown: Vec<_> = refusals.iter().take(MAX_SHOWN).map(|refusal| self.describe(refusal)).collect();
         if refusals.len() > MAX_SHOWN {
             shown.push(format!("and {} more", refusals.len() - MAX_SHOWN));

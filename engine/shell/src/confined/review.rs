@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcode_agent::{Access, FileChange, Gate, Intent, MessageId, Request, Severity, ToolFailure, ToolKind};
+use mcode_agent::{Access, FileChange, Intent, MessageId, Request, Severity, ToolFailure, ToolKind};
 use mcode_audit::SettingChange;
+use mcode_host::text::one_line;
 use mcode_sandbox::Shell;
 use mcode_session::blocking;
 use tokio::io::AsyncReadExt;
@@ -47,14 +48,13 @@ impl Confined {
         for undone in findings.undone {
             self.tell(undone.replace(&format!("{}/", self.session.cwd.display()), ""));
         }
-        let mut has_asked_remotes = false;
-        for change in findings.settings.into_iter().map(Arc::new) {
-            let mut is_vouched_for = self.is_vouched_for(&change).await;
-            if !is_vouched_for && !std::mem::replace(&mut has_asked_remotes, true) {
-                self.credit_remotes(&change.path).await;
-                is_vouched_for = self.is_vouched_for(&change).await;
-            }
-            self.settle(change, is_vouched_for).await;
+        let mut doubtful = self.accept_vouched_for(findings.settings).await;
+        if let Some(first) = doubtful.first() {
+            self.credit_remotes(&first.path).await;
+            doubtful = self.accept_vouched_for(doubtful).await;
+        }
+        if !doubtful.is_empty() {
+            self.ask_or_undo(doubtful).await;
         }
     }
 
@@ -63,9 +63,29 @@ impl Confined {
         self.audit.try_lock().is_none_or(|audit| audit.watches_references())
     }
 
-    async fn is_vouched_for(&self, change: &Arc<SettingChange>) -> bool {
-        let change = change.clone();
-        self.with_audit(move |audit| audit.is_vouched_for(&change)).await
+    /// Returns the other changes.
+    async fn accept_vouched_for(&self, changes: Vec<SettingChange>) -> Vec<SettingChange> {
+        if changes.is_empty() {
+            return changes;
+        }
+        let sorted = self.with_audit(|audit| changes.into_iter().partition(|change| audit.is_vouched_for(change)));
+        let (vouched_for, doubtful) = sorted.await;
+        self.accept(vouched_for).await;
+        doubtful
+    }
+
+    async fn accept(&self, changes: Vec<SettingChange>) {
+        let permissions = self.permissions.clone();
+        self.with_audit(move |audit| {
+            for change in changes {
+                // The rules may have been read, and so let go of, between the broker's word and the change itself.
+                if let [Some(before), _] = change.texts() {
+                    let _ = permissions.hold_rules(&change.path, &before);
+                }
+                audit.accept(&change);
+            }
+        })
+        .await;
     }
 
     /// A commit that the sandbox fetched looks like one that it made, so the remotes are asked what they have. That
@@ -91,39 +111,34 @@ impl Confined {
         .await;
     }
 
-    async fn settle(&self, change: Arc<SettingChange>, is_vouched_for: bool) {
-        let name = self.name(&change.path);
-        let texts = change.texts();
-        let title = format!("Keep the change that a command made to {name}");
-        let verdict = if is_vouched_for { Ok(()) } else { self.ask_about(title, &change.path, texts.clone()).await };
-        let Err(reason) = verdict else {
-            // The rules may have been read, and so let go of, between the broker's word and the change itself.
-            if let Some(before) = &texts[0] {
-                let _ = self.permissions.hold_rules(&change.path, before);
-            }
-            return self.with_audit(move |audit| audit.accept(&change)).await;
+    async fn ask_or_undo(&self, changes: Vec<SettingChange>) {
+        let names = changes.iter().map(|change| self.name(&change.path)).collect::<Vec<_>>().join(", ");
+        let names = one_line(&names, 500);
+        let shown = changes.iter().map(|change| self.file_change(&change.path, change.texts())).collect();
+        let Err(reason) = self.ask_about(format!("Keep what a command did to {names}"), shown).await else {
+            return self.accept(changes).await;
         };
-        let fate = match blocking(move || change.undo()).await {
-            Ok(()) => "That was undone, and what the command wrote is in the trash".to_owned(),
-            Err(error) => format!("That could not be undone ({error}), so check the file"),
+        let outcomes: Vec<_> = blocking(move || changes.iter().map(SettingChange::undo).collect()).await;
+        let fate = match outcomes.into_iter().find_map(Result::err) {
+            None => "That was undone, and what the command wrote is in the trash".to_owned(),
+            Some(error) => format!("Not all of that could be undone ({error}), so check it"),
         };
-        self.tell(format!("A command changed {name} to something that is in no commit of yours. {fate}."));
+        self.tell(format!("A command changed {names} to something that is in no commit of the user's. {fate}."));
         self.note(reason);
     }
 
-    /// Puts a change to a protected file through the gate, as if the model had asked to edit it.
-    pub(super) async fn ask_about(&self, title: String, path: &Path, texts: [Option<String>; 2]) -> Result<(), String> {
+    pub(super) fn file_change(&self, path: &Path, texts: [Option<String>; 2]) -> FileChange {
         let [before, after] = texts.map(|text| text.map(|text| self.session.secrets().mask(&text).into()));
-        let intent =
-            Intent::new(ToolKind::Edit, title, [Access::Change(FileChange { path: path.to_owned(), before, after })]);
-        let request = Request::new(
-            format!("review_{}", MessageId::random().0),
-            "edit",
-            serde_json::json!({"path": path.display().to_string()}),
-        );
+        FileChange { path: path.to_owned(), before, after }
+    }
+
+    /// Puts changes to protected files through the gate, as if the model had asked to edit them.
+    pub(super) async fn ask_about(&self, title: String, changes: Vec<FileChange>) -> Result<(), String> {
+        let intent = Intent::new(ToolKind::Edit, title, changes.into_iter().map(Access::Change));
+        let request = Request::new(format!("review_{}", MessageId::random().0), "edit", serde_json::json!({}));
         let answer = tokio::select! {
             biased;
-            answer = self.permissions.permit(&request, &intent) => answer,
+            answer = self.permissions.permit_once(&request, &intent) => answer,
             () = self.stop.cancelled() => return Err("The command was stopped before anyone had answered.".to_owned()),
         };
         answer.map(drop).map_err(|failure| match failure {

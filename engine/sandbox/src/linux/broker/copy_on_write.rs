@@ -61,6 +61,26 @@ impl Call<'_> {
         is_dead && entry.folder().and_then(|folder| rustix::fs::unlinkat(folder, &entry.name, AtFlags::empty())).is_ok()
     }
 
+    /// A program that lists a folder of the copy expects to find folders in it, and does not follow links. So those
+    /// become real before it looks.
+    pub(super) fn prepare_listing(&self, text: &OsStr) {
+        if !Path::new(text).starts_with(self.broker.setup.confinement.caches.copies()) {
+            return;
+        }
+        let Ok(listed) = self.resolve(libc::AT_FDCWD, text, true) else { return };
+        if self.is_shared(&listed.path) {
+            return;
+        }
+        let entries = listed.path.read_dir().into_iter().flatten().flatten();
+        for link in
+            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()) && entry.path().is_dir())
+        {
+            let _ = self
+                .resolve(libc::AT_FDCWD, link.path().as_os_str(), false)
+                .and_then(|link| self.in_projects_copy(link));
+        }
+    }
+
     /// Where a change to `entry` has to be made. Outside the caches, that is `entry` itself.
     pub(super) fn in_projects_copy(&self, entry: Entry) -> Result<Entry> {
         let shared = self.shared_behind(&entry).unwrap_or_else(|| entry.path.clone());
@@ -90,6 +110,10 @@ impl Call<'_> {
     }
 
     fn replace_link(&self, link: Entry, shared: &Path) -> Result<Entry> {
+        // The user's entry is a link too, so ours is as good as a copy.
+        if shared.is_symlink() {
+            return Ok(link);
+        }
         let folder = link.folder.ok_or(Errno::NOENT)?;
         let name = file_name(&link.path);
         let source = self.resolve(libc::AT_FDCWD, shared.as_os_str(), true)?;

@@ -10,7 +10,7 @@ use super::resolve::Entry;
 use crate::linux::message::Request;
 use crate::{FileRule, OWN_FILE_PREFIX, Refusal};
 
-/// Programs write these unasked, and carry on if they cannot.
+/// Programs write these unasked, as they do their own entries in `/proc`, and carry on if they cannot.
 const UNIMPORTANT: [&str; 3] = ["/__pycache__", "/go/telemetry", "/.config/configstore"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +56,7 @@ impl Call<'_> {
     /// Reports a refusal to the engine, and returns the error for the command.
     pub(super) fn refuse(&self, path: &Path, rule: FileRule) -> Errno {
         let shown = path.to_string_lossy();
-        if !UNIMPORTANT.iter().any(|part| shown.contains(part)) {
+        if !path.starts_with("/proc") && !UNIMPORTANT.iter().any(|part| shown.contains(part)) {
             self.command.report(Refusal::File(shown.into_owned(), rule));
         }
         if matches!(rule, FileRule::Hidden | FileRule::Device) { Errno::ACCESS } else { Errno::ROFS }

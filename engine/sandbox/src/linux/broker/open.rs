@@ -25,6 +25,11 @@ impl Call<'_> {
         let flags = OFlags::from_bits_retain(flags as u32);
         let only_reads = !flags.intersects(WRITING | OFlags::CREATE);
         let text = self.caller.read_text(path.text);
+        // The names in a folder are no secret.
+        if only_reads && flags.contains(OFlags::DIRECTORY) {
+            text.iter().for_each(|text| self.prepare_listing(text));
+            return Ok(Reply::Continue);
+        }
         if only_reads && self.kernel_can_judge(text.as_deref().ok()) {
             return Ok(Reply::Continue);
         }

@@ -141,7 +141,8 @@ fn a_new_address_asks_and_a_refusal_changes_nothing() {
     let read =
         results_in(&scenario, &mut acp, &session, &[add, "git remote rename origin up && git remote get-url up"]);
     assert_eq!(read, ["[no output]", "https://git.test/r"]);
-    assert_eq!(acp.permission_requests().len(), 1);
+    let [question] = &acp.permission_requests()[..] else { panic!("not one question") };
+    assert!(!question.to_string().contains("allow_always"), "a lasting yes would cover any entry: {question}");
 }
 
 #[test]
