@@ -68,8 +68,8 @@ pub enum FilesystemMode {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SandboxNetwork {
-    /// Sandboxed commands may use the network, except in Plan mode or while any domain is denied.
+    /// Sandboxed commands may connect anywhere unasked, except in Plan mode or while any domain is denied.
     pub allow_commands: bool,
-    /// Hosts that the agent's tools never reach.
+    /// Hosts that the agent's tools and sandboxed commands never reach.
     pub denied_domains: Vec<String>,
 }

@@ -42,7 +42,7 @@ impl Mode {
         match self {
             Self::Plan => "Changes nothing, and ends with a plan for you to approve",
             Self::Ask => "Asks before each edit and command",
-            Self::Auto => "Works in a sandbox, and asks only to leave it",
+            Self::Auto => "Works in a sandbox, and asks only for a new site or to leave it",
             Self::Full => "No sandbox and no questions; deny rules still hold",
         }
     }

@@ -144,6 +144,7 @@ fn enter_namespaces(network: bool) -> io::Result<Side> {
         return Ok(Side::Parent);
     }
     mounts::replace_system_folders()?;
+    scatter_process_ids();
     if !network {
         doing("starting loopback", start_loopback())?;
     }
@@ -159,6 +160,15 @@ fn detach() -> io::Result<Side> {
     rustix::thread::set_name(c"warden")?;
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     Ok(Side::Child)
+}
+
+/// Programs name temporary files after their process id, and the temporary folders are shared with other sessions.
+fn scatter_process_ids() {
+    let limit = fs::read_to_string("/proc/sys/kernel/pid_max").ok().and_then(|text| text.trim().parse::<u32>().ok());
+    if let Some(limit) = limit {
+        // Not every kernel has this file, and the sandbox holds without it.
+        let _ = fs::write("/proc/sys/kernel/ns_last_pid", fastrand::u32(limit / 2..limit).to_string());
+    }
 }
 
 fn start_loopback() -> io::Result<()> {
