@@ -69,6 +69,9 @@ pub(crate) async fn read(input: &mut (impl AsyncBufRead + Unpin), line: &mut Vec
         line.shrink_to(KEPT_CAPACITY);
         let length = input.take(MAX_LINE_BYTES).read_until(b'\n', line).await.ok().filter(|&length| length > 0)?;
         if line.ends_with(b"\n") || (length as u64) < MAX_LINE_BYTES {
+            if let Cow::Owned(repaired) = mcode_jsonc::surrogates::replace_lone(line) {
+                *line = repaired;
+            }
             let too_long = || format!("a message is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20);
             return Some(if fits { Ok(()) } else { Err(Error::coded(Error::INVALID_REQUEST, too_long())) });
         }

@@ -116,32 +116,13 @@ impl DevTools {
 
     fn deliver(&self, message: &[u8], on_event: &mut impl FnMut(&Self, Event)) {
         let message = String::from_utf8_lossy(message);
-        let Ok(message) = serde_json::from_str::<Incoming>(&without_lone_surrogates(&message)) else { return };
+        let message = mcode_jsonc::surrogates::replace_lone_in(&message);
+        let Ok(message) = serde_json::from_str::<Incoming>(&message) else { return };
         if let Some(caller) = message.id.and_then(|id| self.waiting.lock().remove(&id)) {
             let error = || message.error.unwrap_or_default()["message"].as_str().unwrap_or("no answer").to_owned();
             let _ = caller.send(message.result.ok_or_else(error));
         } else if let Some(method) = message.method {
             on_event(self, Event { session: message.session_id, method, params: message.params.unwrap_or_default() });
         }
-    }
-}
-
-/// A page that cuts a string inside an emoji holds half a surrogate pair. JSON can spell that; Rust's strings cannot.
-fn without_lone_surrogates(json: &str) -> std::borrow::Cow<'_, str> {
-    static ESCAPES: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-        regex::Regex::new(r"(?i-u)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w").expect("the pattern is valid")
-    });
-    ESCAPES
-        .replace_all(json, |found: &regex::Captures| found.get(1).map_or("\u{fffd}", |whole| whole.as_str()).to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn half_an_emoji_becomes_a_replacement_character() {
-        let json = without_lone_surrogates(r#""\ud83d\ude00 \ud83d \ude00 \\ud83d""#);
-        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), "😀 \u{fffd} \u{fffd} \\ud83d");
     }
 }

@@ -10,7 +10,6 @@ pub mod git;
 pub mod holder;
 pub mod path;
 pub mod platform;
-pub mod surrogates;
 pub mod text;
 pub mod walk;
 

@@ -151,6 +151,12 @@ impl Model {
 
     fn settle(&self, mut reply: Reply, conversation: &Conversation, options: &Options) -> Reply {
         request::identify_calls(&mut reply, conversation);
+        // Arguments are JSON inside a JSON string, so the repair of the stream has not reached their escapes.
+        for block in &mut reply.blocks {
+            if let Block::Call(call) = block {
+                call.arguments = mcode_jsonc::surrogates::replace_lone_in(&call.arguments).into_owned();
+            }
+        }
         // Some servers call a reply complete even when the limit cut it, in its text or in the middle of a call.
         let at_limit = reply.usage.is_some_and(|usage| usage.output == self.output_limit(options));
         let is_cut = |call: &ToolCall| serde_json::from_str::<Value>(&call.arguments).is_err();

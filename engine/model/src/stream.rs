@@ -140,7 +140,7 @@ fn without_padding(mut start: &[u8]) -> &[u8] {
 
 /// An event that cannot be read fails the reply: without it, a call could still look whole and yet lack a piece.
 fn parse(json: &[u8]) -> Result<Value, Broken> {
-    let json = mcode_host::surrogates::replace_lone(json);
+    let json = mcode_jsonc::surrogates::replace_lone(json);
     let value: Value =
         serde_json::from_slice(&json).map_err(|error| Broken::Garbled(format!("it is not JSON: {error}")))?;
     let body = value.get(0).unwrap_or(&value);

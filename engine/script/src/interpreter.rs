@@ -186,6 +186,7 @@ impl Script {
             if json.len() > max_bytes {
                 return Err(Exception::throw_range(&ctx, &format!("that is larger than {} MiB", max_bytes >> 20)));
             }
+            let json = mcode_jsonc::surrogates::replace_lone_in(&json);
             let sent = serde_json::from_str(&json).map(|message| messages.blocking_send(message));
             sent.map(drop).map_err(|error| Exception::throw_type(&ctx, &error.to_string()))
         })?;

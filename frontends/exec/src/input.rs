@@ -59,8 +59,9 @@ pub async fn prompt(flags: &ExecFlags, base: &Path, remote: bool) -> Result<Vec<
 }
 
 fn prompt_in_json(text: &str) -> Result<String, Error> {
+    let text = mcode_jsonc::surrogates::replace_lone_in(text);
     let value: Value =
-        serde_json::from_str(text).map_err(|error| Error::invalid(format!("stdin is not JSON: {error}")))?;
+        serde_json::from_str(&text).map_err(|error| Error::invalid(format!("stdin is not JSON: {error}")))?;
     let prompt = value.get("prompt").unwrap_or(&value).as_str().map(String::from);
     prompt.ok_or_else(|| Error::invalid(r#"stdin must be {"prompt": "..."} or a JSON string"#))
 }

@@ -2,6 +2,8 @@
 //!
 //! Invariant: nothing here does I/O, or depends on another crate of mcode.
 
+pub mod surrogates;
+
 use std::collections::HashSet;
 
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};

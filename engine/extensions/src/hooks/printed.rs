@@ -78,7 +78,7 @@ impl Printed {
 
 impl Output {
     pub fn parse(output: &str) -> Self {
-        let output = plain(output);
+        let output = plain(&mcode_jsonc::surrogates::replace_lone_in(output));
         let fault = match serde_json::from_str(&output) {
             Ok(object) => return Self { answers: vec![Printed::new(object)], ..Self::default() },
             Err(error) => error,

@@ -108,7 +108,7 @@ async fn copy(engine: &Engine, original: &Original, file: File) -> Result<usize,
     for line in BufReader::new(file).split(b'\n') {
         let line =
             line.map_err(|cause| Failure::new(FailureKind::Storage, format!("cannot read {session}: {cause}")))?;
-        let entry = match serde_json::from_slice::<Line>(&line) {
+        let entry = match serde_json::from_slice::<Line>(&mcode_jsonc::surrogates::replace_lone(&line)) {
             Ok(line) => line.into_entry(limits, &mut calls).await,
             Err(_) if line.trim_ascii().is_empty() => None,
             Err(_) => {

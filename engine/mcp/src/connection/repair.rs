@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use bytes::{Bytes, BytesMut};
-use mcode_host::surrogates;
+use mcode_jsonc::surrogates;
 use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_json::{Value, json};

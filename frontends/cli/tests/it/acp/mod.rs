@@ -1,6 +1,7 @@
 //! The standard methods, on both versions.
 
 mod controls;
+mod cut_characters;
 mod editors;
 mod errors;
 #[path = "../../../examples/minimal_client.rs"]

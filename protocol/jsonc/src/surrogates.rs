@@ -26,6 +26,14 @@ pub fn replace_lone(json: &[u8]) -> Cow<'_, [u8]> {
     repaired
 }
 
+/// As [`replace_lone`], for text.
+pub fn replace_lone_in(json: &str) -> Cow<'_, str> {
+    match replace_lone(json.as_bytes()) {
+        Cow::Borrowed(_) => json.into(),
+        Cow::Owned(repaired) => String::from_utf8_lossy(&repaired).into_owned().into(),
+    }
+}
+
 fn code_unit_at(json: &[u8], at: usize) -> Option<u16> {
     let digits = json.get(at..at + ESCAPE_BYTES)?.strip_prefix(br"\u")?;
     u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
