@@ -27,6 +27,8 @@ pub struct Catalog {
     pub problems: Vec<String>,
     /// The hooks and limits that will not hold as written. Each of these is shown, however many other problems there are.
     pub guard_warnings: Vec<String>,
+    /// Why a file of hooks that the user relies on could not be read. No work is done without it.
+    pub(crate) broken_hooks: Option<String>,
 }
 
 impl Catalog {
@@ -40,9 +42,15 @@ impl Catalog {
         for home in &homes {
             catalog.add_commands(&home.join(if home.ends_with(".codex") { "prompts" } else { "commands" }), None);
         }
-        catalog.add_hooks(HookFile::of_user(paths));
+        catalog.require_hooks(HookFile::of_user(paths));
         for folder in mcode_session::Workspace::locate(workspace, &paths.home).folders_up_from(workspace).iter().rev() {
-            catalog.add_hooks(HookFile::of_project(paths, folder));
+            let loaded = HookFile::of_project(paths, folder);
+            // A clone must not be able to block work with a file that the user never approved.
+            if loaded.is_err() && HookFile::was_trusted(paths, folder) {
+                catalog.require_hooks(loaded);
+            } else {
+                catalog.add_hooks(loaded);
+            }
         }
         for plugin in catalog.keep(Plugins::new(paths).installed()).into_iter().flatten() {
             if let Some(plugin) = catalog.keep(plugin).filter(|plugin| plugin.enabled) {
@@ -70,7 +78,8 @@ impl Catalog {
             self.hooks.iter().map(|file| file.hooks.len()).sum::<usize>(),
             self.mcp_servers.len(),
         );
-        let text = self.guard_warnings.iter().fold(counts, |text, warning| format!("{text}\n- {warning}"));
+        let warnings = self.broken_hooks.iter().chain(&self.guard_warnings);
+        let text = warnings.fold(counts, |text, warning| format!("{text}\n- {warning}"));
         self.problems.iter().fold(text, |text, problem| format!("{text}\n- Not loaded: {problem}"))
     }
 
@@ -139,6 +148,15 @@ impl Catalog {
             }
             Ok(None) => {}
             Err(error) => self.guard_warnings.push(format!("Not loaded: {error}. None of its hooks will run.")),
+        }
+    }
+
+    fn require_hooks(&mut self, loaded: Result<Option<HookFile>, ConfigError>) {
+        match loaded {
+            Ok(_) => self.add_hooks(loaded),
+            Err(error) => {
+                self.broken_hooks = Some(format!("{error}. Nothing runs without its hooks; fix or remove the file"));
+            }
         }
     }
 

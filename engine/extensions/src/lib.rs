@@ -1,6 +1,7 @@
 //! What users add to mcode as files: skills, Markdown commands, agents, hooks, and the plugins that bundle them.
 //!
 //! Invariant: a file that does not load is named with its cause, and the rest still load.
+//! Invariant: no work is done while the user's own hooks, or those that they approved, cannot be read.
 //! Invariant: nothing that a project ships is run until the user has approved its content.
 
 mod agents;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mcode_config::{ConfigError, Paths, parse_json, read_user_file};
 use mcode_host::text::one_line;
-use mcode_permissions::trust::Item;
+use mcode_permissions::trust::{Item, Standing, Trust};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -13,6 +13,8 @@ use super::matcher::Matcher;
 use super::process::PROJECT_VARIABLES;
 use crate::plugins::PluginFolders;
 
+const FILE: &str = "hooks.json";
+const TRUST_KIND: &str = "hooks";
 const MAX_TIMEOUT_SECONDS: f64 = 600.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -117,7 +119,7 @@ struct Handler {
 
 impl HookFile {
     pub(crate) fn of_user(paths: &Paths) -> Result<Option<Self>, ConfigError> {
-        Self::read(&paths.data.join("hooks.json"), |_| Owner::User)
+        Self::read(&paths.data.join(FILE), |_| Owner::User)
     }
 
     pub fn of_project(paths: &Paths, workspace: &Path) -> Result<Option<Self>, ConfigError> {
@@ -125,10 +127,13 @@ impl HookFile {
         if folder == paths.data {
             return Ok(None);
         }
-        Self::read(&folder.join("hooks.json"), |text| Owner::Project {
-            workspace: workspace.into(),
-            content: text.into(),
-        })
+        Self::read(&folder.join(FILE), |text| Owner::Project { workspace: workspace.into(), content: text.into() })
+    }
+
+    /// Whether the user has approved any version of the project's file in `workspace`.
+    pub(crate) fn was_trusted(paths: &Paths, workspace: &Path) -> bool {
+        let item = Item::new(TRUST_KIND, "", &workspace.join(".minimax").join(FILE), "");
+        Trust::new(paths).standing(&item) != Standing::Unapproved
     }
 
     pub(crate) fn read(path: &Path, owner: impl FnOnce(&str) -> Owner) -> Result<Option<Self>, ConfigError> {
@@ -215,7 +220,7 @@ impl HookFile {
     /// What the user must approve before these run, with the scripts as they are at this moment.
     pub fn trust_item(&self) -> Option<Item> {
         let Owner::Project { workspace, content } = &self.owner else { return None };
-        let item = self.hooks.iter().fold(Item::new("hooks", "", &self.path, content), |item, hook| {
+        let item = self.hooks.iter().fold(Item::new(TRUST_KIND, "", &self.path, content), |item, hook| {
             let item = item.tied_to_scripts_of(&relative_to_project(&hook.command), workspace);
             item.described(hook.summary())
         });

@@ -13,14 +13,15 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use answer::Answer;
 use async_trait::async_trait;
 pub use file::{Event, Hook, HookFile, Owner};
-use mcode_agent::{Advice, Extension, Failure, Intent, Output, Prompt, Request, Severity, Stop, ToolFailure, Turn};
+use mcode_agent::{Advice, Extension, Failure, FailureKind, Intent, Output, Prompt, Request, Severity, Stop};
+use mcode_agent::{ToolFailure, Turn};
 use mcode_model::{Content, Reply};
 use mcode_permissions::{Delegate, Permissions};
 use mcode_session::{Kit, Session};
 use runner::Runner;
 use serde_json::{Map, Value, json};
 
-use crate::Agent;
+use crate::{Agent, catalog, reload};
 
 /// How often `Stop` hooks may send one turn back to work.
 const MAX_CONTINUATIONS: u32 = 8;
@@ -58,6 +59,17 @@ impl Hooks {
     fn agent_type(&self) -> Option<String> {
         let name = || self.session().parts.get::<Agent>().map(|agent| agent.name.clone()).unwrap_or_default();
         self.session().parent.is_some().then(name)
+    }
+
+    /// A file that was broken is read again, so that the next prompt works once the user has fixed it.
+    fn check_files(&self) -> Result<(), Failure> {
+        if catalog(self.session()).broken_hooks.is_none() {
+            return Ok(());
+        }
+        match &reload(self.session()).broken_hooks {
+            Some(cause) => Err(Failure::new(FailureKind::Config, cause)),
+            None => Ok(()),
+        }
     }
 
     /// This waits for the first prompt, so that no hook slows the start, and the user can first trust the project.
@@ -132,6 +144,7 @@ fn without_alias(mut updated: Map<String, Value>, original: &Value) -> Value {
 #[async_trait]
 impl Extension for Hooks {
     async fn on_prompt(&self, prompt: &mut Prompt) -> Result<(), Stop> {
+        self.check_files()?;
         self.runner.turn_id.lock().get_or_insert_with(|| prompt.id.to_string());
         // Held by the session, since this prompt may yet be rejected.
         self.start().await.into_iter().for_each(|text| self.session().remind(from_hook(text)));
@@ -150,6 +163,8 @@ impl Extension for Hooks {
     }
 
     async fn before_tool(&self, request: &mut Request) -> Result<(), ToolFailure> {
+        // The files may have been read again since the prompt.
+        self.check_files().map_err(|failure| ToolFailure::Refused(format!("Not run: {failure}.")))?;
         let answer = self.about_call(Event::PreToolUse, request, None).await;
         let refusal = refusal(&answer);
         answer.context.into_iter().for_each(|text| self.session().remind(from_hook(text)));

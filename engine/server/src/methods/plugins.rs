@@ -86,7 +86,7 @@ fn described(name: &str, marketplace: &str, about: &About) -> Plugin {
 }
 
 fn installed(plugin: &plugins::Plugin) -> Plugin {
-    let Catalog { skills, agents, hooks, mcp_servers, mut problems, guard_warnings } = Catalog::of_plugin(plugin);
+    let Catalog { skills, agents, hooks, mcp_servers, mut problems, guard_warnings, .. } = Catalog::of_plugin(plugin);
     problems.extend(guard_warnings);
     let hooks = hooks.iter().flat_map(|file| &file.hooks).map(|hook| hook.summary());
     let skill_count = skills.values().filter(|skill| skill.kind == SkillKind::Skill).count();

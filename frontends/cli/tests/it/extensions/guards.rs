@@ -20,6 +20,7 @@ fn a_block_holds_however_it_is_printed() {
         format!("printf '\\033[32mok {{x}}\\033[0m '; echo '{block}'"),
         format!("echo '{{\"level\": \"info\"}}'; echo '{}'; echo Bye", block.replace(", ", ",\n")),
         format!("echo '{block}'; exit 1"),
+        r#"printf %s '{"decision": "block", "reason": "because \ud83d"}'"#.to_owned(),
         r#"echo '{"permission_decision": "Deny", "reason": ["because"]}'"#.to_owned(),
         "echo because; exit 2".to_owned(),
     ] {
@@ -153,4 +154,32 @@ fn no_tool_drops_an_argument() {
     let harmless = json!({"file_path": "a", "edits": edits, "replace_all": true, "description": "d", "mode": null});
     attempt(&scenario, &mut client, call("edit", harmless));
     assert_eq!(scenario.read("a"), "y y");
+}
+
+const REFUSES_WRITES: &str = r#"{"hooks": {"PreToolUse": [{"matcher": "write", "hooks": [{"command": "exit 2"}]}]}}"#;
+
+#[test]
+fn nothing_runs_until_the_users_broken_hooks_are_fixed() {
+    let scenario = Scenario::new().data_file("hooks.json", &REFUSES_WRITES[..40]);
+    let output = scenario.exec(["go"]);
+    output.stderr_has("hooks.json:1").stderr_has("fix or remove the file");
+    let mut client = open(&scenario, "full", Permit::Once);
+    assert_ne!(client.0.prompt(&client.1, "go").stop, "end_turn");
+    assert!(scenario.requests().is_empty());
+
+    scenario.write(scenario.data_dir().join("hooks.json"), REFUSES_WRITES);
+    assert!(attempt(&scenario, &mut client, write("a", "x")).0.starts_with("A hook refused"));
+}
+
+#[test]
+fn a_projects_broken_hooks_stop_work_only_if_they_were_trusted() {
+    let file = ".minimax/hooks.json";
+    let scenario = Scenario::new().file(file, "<<<<<<< HEAD").model_fn(|_| say("Done."));
+    scenario.exec(["go"]).exited(0).stderr_has("None of its hooks will run");
+
+    scenario.write(file, REFUSES_WRITES);
+    scenario.run(["trust", "--yes"]).success();
+    scenario.write(file, "<<<<<<< HEAD");
+    scenario.exec(["go"]).stderr_has("fix or remove the file");
+    assert_eq!(scenario.requests().len(), 1);
 }
