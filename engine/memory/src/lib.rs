@@ -36,9 +36,9 @@ pub struct Memory {
     pub text: String,
 }
 
-pub fn equip(session: &Arc<Session>, kit: &mut Kit) {
+pub async fn equip(session: &Arc<Session>, kit: &mut Kit) {
     if session.parent.is_none()
-        && let Err(error) = migration::run(session)
+        && let Err(error) = migration::run(session).await
     {
         session.notify(Severity::Warning, format!("Some of this project's older notes are left out: {error}"));
     }

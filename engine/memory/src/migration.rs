@@ -3,22 +3,29 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use mcode_config::{Paths, read_user_file};
 use mcode_host::atomic;
 use mcode_host::path::resolve;
 use mcode_host::text::head;
-use mcode_session::Session;
+use mcode_session::{Session, blocking};
 
 use crate::Scope;
 
-pub(crate) fn run(session: &Session) -> io::Result<()> {
-    let paths = &session.engine.paths;
+pub(crate) async fn run(session: &Arc<Session>) -> io::Result<()> {
     let file = Scope::Project.path(session);
-    let folder = file.parent().unwrap_or(&file);
-    if !folder.exists() {
+    if !file.parent().is_some_and(Path::exists) {
         return Ok(());
     }
+    let session = session.clone();
+    // Another process may have the lock of the notes.
+    blocking(move || gather_into(&session, &file)).await
+}
+
+fn gather_into(session: &Session, file: &Path) -> io::Result<()> {
+    let paths = &session.engine.paths;
+    let folder = file.parent().unwrap_or(file);
     // That release gave all folders below a repository of dotfiles the same notes. Each starts with a copy of them.
     let old_top = resolve(mcode_host::git::root(&session.cwd).unwrap_or(&session.cwd));
     let was_shared = old_top != session.workspace.root || resolve(&paths.home).starts_with(&old_top);
@@ -26,7 +33,7 @@ pub(crate) fn run(session: &Session) -> io::Result<()> {
         let shared = old_file(folder, &old_top);
         if shared.exists() && !file.exists() {
             let _lock = mcode_config::lock(paths, "memory")?;
-            append(&shared, &file)?;
+            append(&shared, file)?;
         }
         return Ok(());
     }
@@ -34,7 +41,7 @@ pub(crate) fn run(session: &Session) -> io::Result<()> {
         let old = old_file(folder, &checkout);
         if old.exists() {
             let _lock = mcode_config::lock(paths, "memory")?;
-            merge(&old, &file)?;
+            merge(&old, file)?;
         }
     }
     Ok(())

@@ -140,15 +140,20 @@ impl Permissions {
     }
 
     /// Takes back an answer that was kept for the session, the project or every project.
-    pub fn forget(&self, scope: Scope, rule: &str) -> Result<(), Failure> {
+    pub async fn forget(&self, scope: Scope, rule: &str) -> Result<(), Failure> {
         if scope == Scope::Project {
             rulebook::release(self.session.root(), rule)?;
         }
-        self.change_answers(scope, |allow| allow.retain(|kept| kept != rule))
+        let rule = rule.to_owned();
+        self.change_answers(scope, move |allow| allow.retain(|kept| *kept != rule)).await
     }
 
-    fn change_answers(&self, scope: Scope, change: impl FnOnce(&mut Vec<String>)) -> Result<(), Failure> {
-        rulebook::change_answers(self.session.root(), scope, change)?;
+    async fn change_answers(
+        &self,
+        scope: Scope,
+        change: impl FnOnce(&mut Vec<String>) + Send + 'static,
+    ) -> Result<(), Failure> {
+        rulebook::change_answers(self.session.root(), scope, change).await?;
         // An answer for the project binds its other open sessions too, and one for every project binds them all.
         let project = &self.session.root().workspace.project;
         let open = self.session.engine.open_sessions();
@@ -213,17 +218,21 @@ impl Permissions {
             return Err(ToolFailure::Refused(format!("The user refused this call.{said}")));
         };
         // The call was allowed, and goes ahead even if the answer cannot be kept.
-        if let Some(Err(failure)) = scope_of(&choice).map(|scope| self.keep(question, scope)) {
+        if let Some(scope) = scope_of(&choice)
+            && let Err(failure) = self.keep(question, scope).await
+        {
             self.session.notify(Severity::Warning, format!("Your answer holds for this call only: {failure}"));
         }
         Ok(())
     }
 
-    pub(crate) fn keep(&self, question: &Question, scope: Scope) -> Result<(), Failure> {
-        self.change_answers(scope, |allow| {
-            allow.retain(|kept| !question.rules().contains(&kept.as_str()));
-            allow.extend(question.rules().into_iter().map(str::to_owned));
-        })
+    pub(crate) async fn keep(&self, question: &Question, scope: Scope) -> Result<(), Failure> {
+        let rules: Vec<_> = question.rules().into_iter().map(str::to_owned).collect();
+        let add = move |allow: &mut Vec<String>| {
+            allow.retain(|kept| !rules.contains(kept));
+            allow.extend(rules);
+        };
+        self.change_answers(scope, add).await
     }
 
     async fn confinement(&self) -> Arc<Confinement> {

@@ -24,14 +24,19 @@ pub mod trust;
 use std::sync::Arc;
 
 pub use gate::{Delegate, Permissions};
-use mcode_agent::Failure;
+use mcode_agent::{Failure, Severity};
 use mcode_session::{Kit, Session};
 pub use mode::Mode;
 pub use network::Connections;
 pub use rulebook::{Listed, Scope, trust_item};
 pub use rules::Effect;
 
-pub fn equip(session: &Arc<Session>, kit: &mut Kit) -> Result<(), Failure> {
+pub async fn equip(session: &Arc<Session>, kit: &mut Kit) -> Result<(), Failure> {
+    if session.parent.is_none() {
+        for warning in rulebook::migrate(&session.engine.paths).await {
+            session.notify(Severity::Warning, warning);
+        }
+    }
     let permissions = Arc::new(Permissions::new(session)?);
     session.parts.put(permissions.clone());
     kit.gate = Some(permissions.clone());

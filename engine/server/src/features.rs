@@ -9,7 +9,7 @@ use mcode_session::{Engine, Kit, Session};
 /// The order here is the order of tools and prompt sections, and the order in which extensions run.
 pub(crate) fn equip<'a>(session: &'a Arc<Session>, kit: &'a mut Kit) -> BoxFuture<'a, Result<(), Failure>> {
     Box::pin(async move {
-        mcode_permissions::equip(session, kit)?;
+        mcode_permissions::equip(session, kit).await?;
         crate::methods::permissions::equip(session);
         mcode_files::equip(session, kit);
         mcode_shell::equip(session, kit);
@@ -17,7 +17,7 @@ pub(crate) fn equip<'a>(session: &'a Arc<Session>, kit: &'a mut Kit) -> BoxFutur
         mcode_browser::equip(session, kit);
         mcode_script::equip(session, kit);
         mcode_workflows::equip(session, kit);
-        mcode_memory::equip(session, kit);
+        mcode_memory::equip(session, kit).await;
         mcode_goal::equip(session, kit);
         mcode_compaction::equip(session, kit);
         // After compaction, so that its advice is not lost in a summary.

@@ -155,7 +155,7 @@ impl Connections {
             let decision = session.approve(&self.approval(question, connection)).await;
             if let Some(scope) = decision.choice.as_ref().and_then(scope_of) {
                 // From here on the saved rule decides, so that taking it back has effect.
-                match self.permissions.keep(question, scope) {
+                match self.permissions.keep(question, scope).await {
                     Ok(()) => return Ok(()),
                     Err(failure) => {
                         session.notify(Severity::Warning, format!("Your answer holds for this command only: {failure}"))

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use mcode_config::{ConfigError, Paths, read_user_json};
 use mcode_host::path::resolve;
 use mcode_host::{atomic, platform};
-use mcode_session::{Session, Workspace};
+use mcode_session::{Workspace, blocking};
 use serde::{Deserialize, Serialize};
 
 use super::spelling::{depends_on_folder, respell};
@@ -56,6 +56,7 @@ impl<'a> AnswerFile<'a> {
     }
 
     /// Lets `change` edit the list that [`Self::rules`] returns. What holds only in other folders stays.
+    /// This blocks.
     pub fn change(&self, change: impl FnOnce(&mut Vec<String>)) -> io::Result<()> {
         let _lock = mcode_config::lock(self.paths, "permissions")?;
         let mut stored: Stored = read_user_json(&self.path).map_err(io::Error::other)?.unwrap_or_default();
@@ -101,10 +102,17 @@ struct FolderAnswers {
 }
 
 /// Moves the answers that were kept by working directory to their projects. Returns what could not be moved.
-pub(super) fn migrate(session: &Session) -> Vec<String> {
-    let paths = &session.engine.paths;
+pub(crate) async fn migrate(paths: &Paths) -> Vec<String> {
     let folder = paths.state.join("permissions");
-    let Ok(entries) = fs::read_dir(&folder) else { return Vec::new() };
+    if !folder.exists() {
+        return Vec::new();
+    }
+    let paths = paths.clone();
+    blocking(move || migrate_folder(&paths, &folder)).await
+}
+
+fn migrate_folder(paths: &Paths, folder: &Path) -> Vec<String> {
+    let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
     let mut warnings = Vec::new();
     for file in entries.flatten().map(|entry| entry.path()) {
         if file.extension() == Some("json".as_ref())
@@ -114,7 +122,7 @@ pub(super) fn migrate(session: &Session) -> Vec<String> {
         }
     }
     // This fails while a file is left, which is then tried again.
-    let _ = fs::remove_dir(&folder);
+    let _ = fs::remove_dir(folder);
     warnings
 }
 

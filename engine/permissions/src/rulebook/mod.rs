@@ -9,9 +9,10 @@ use std::path::Path;
 use mcode_agent::{Failure, FailureKind};
 use mcode_config::{ConfigError, Paths, read_user_file};
 use mcode_host::path::resolve;
-use mcode_session::Session;
+use mcode_session::{Session, blocking};
 
 use self::answers::AnswerFile;
+pub(crate) use self::answers::migrate;
 use self::held::Held;
 use self::spelling::{depends_on_folder, respell};
 use crate::rules::{Anchors, Effect, PathPattern, Rule, RuleFile};
@@ -86,7 +87,6 @@ impl Rulebook {
         for folder in session.workspace.folders_up_from(&session.cwd) {
             book.add_shipped(session, &folder, anchors)?;
         }
-        book.warnings.extend(answers::migrate(session));
         let everywhere = AnswerFile::of_every_project(paths, &session.cwd).rules()?;
         let for_project = AnswerFile::of_project(paths, &session.workspace, &session.cwd).rules()?;
         let for_session: Vec<String> = session.state(SESSION_KEY).unwrap_or_default();
@@ -222,24 +222,35 @@ pub fn trust_item(paths: &Paths, folder: &Path) -> Result<Option<Item>, ConfigEr
 }
 
 /// Changes the allow rules that the user's answers made. Their paths are spelled from the session's working directory.
-pub(crate) fn change_answers(
+pub(crate) async fn change_answers(
     session: &Session,
     scope: Scope,
-    change: impl FnOnce(&mut Vec<String>),
+    change: impl FnOnce(&mut Vec<String>) + Send + 'static,
 ) -> Result<(), Failure> {
-    let paths = &session.engine.paths;
-    let file = match scope {
+    let workspace = match scope {
         Scope::Session => {
             let mut allow = session.state(SESSION_KEY).unwrap_or_default();
             change(&mut allow);
             return session.save_state(SESSION_KEY, &allow);
         }
-        Scope::Project => AnswerFile::of_project(paths, &session.workspace, &session.cwd),
-        Scope::Everywhere => AnswerFile::of_every_project(paths, &session.cwd),
+        Scope::Project => Some(session.workspace.clone()),
+        Scope::Everywhere => None,
         Scope::User | Scope::Repository | Scope::Launch => {
             return Err(Failure::invalid("that rule comes from a file or a flag; change it there"));
         }
     };
-    file.change(change)
-        .map_err(|error| Failure::new(FailureKind::Storage, format!("cannot save {}: {error}", file.path.display())))
+    let paths = session.engine.paths.clone();
+    let cwd = session.cwd.clone();
+    // Another process may have the lock of the answers.
+    blocking(move || {
+        let file = match &workspace {
+            Some(workspace) => AnswerFile::of_project(&paths, workspace, &cwd),
+            None => AnswerFile::of_every_project(&paths, &cwd),
+        };
+        let saved = file.change(change);
+        saved.map_err(|error| {
+            Failure::new(FailureKind::Storage, format!("cannot save {}: {error}", file.path.display()))
+        })
+    })
+    .await
 }

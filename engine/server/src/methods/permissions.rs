@@ -75,7 +75,7 @@ async fn forget(link: Arc<Link>, request: Forget) -> Result<Rules, Error> {
         }
         RuleScope::User | RuleScope::Repository | RuleScope::Launch => Scope::User,
     };
-    permissions.forget(scope, &request.rule).map_err(wire_error)?;
+    permissions.forget(scope, &request.rule).await.map_err(wire_error)?;
     rules(&session).await
 }
 

@@ -178,3 +178,19 @@ fn a_session_that_is_closing_is_opened_once_it_has_closed() {
         assert_eq!(listed["sessions"][0]["_meta"]["mcode"]["live"], true);
     }
 }
+
+#[test]
+fn a_cancel_is_heard_while_an_answer_waits_to_be_saved() {
+    let scenario = Scenario::new().model([bash("touch made")]);
+    let (mut acp, session) = crate::permissions::open(&scenario, "ask", Permit::Later);
+    let held = std::fs::File::create(scenario.data_dir().join("mcode/permissions.lock")).unwrap();
+    held.lock().unwrap();
+    let pending = acp.start_prompt(&session, "go");
+    let question = acp.wait_for_method("session/request_permission");
+    crate::permissions::choose(&mut acp, &question, "allow-project", None);
+    acp.call("session/list", json!({}));
+    acp.cancel(&session);
+    assert_eq!(acp.finish(pending).stop, "cancelled");
+    assert!(!scenario.exists("made"));
+    assert!(!crate::permissions::notices(&(acp, session)).contains("this call only"));
+}
