@@ -41,6 +41,8 @@ pub enum StoreError {
     Locked { path: PathBuf, lock: PathBuf },
     #[error("{0} is damaged; try again, and mcode sets it aside and recovers what it can")]
     Damaged(PathBuf),
+    #[error("{0} is damaged, and the disk is too full to recover it; free some space, and mcode recovers it then")]
+    NoRoomToRecover(PathBuf),
     #[error("a stored record is missing")]
     Missing,
     #[error("the session store failed: {0}; check the free space and the permissions of mcode's data directory")]

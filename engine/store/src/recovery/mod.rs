@@ -17,6 +17,8 @@ use crate::{Result, Store, StoreError, now};
 const UNFINISHED: &str = "damaged";
 const SET_ASIDE_PREFIX: &str = "damaged-";
 const NOTICE: &str = "recovery-notice";
+/// With less free space than this, an empty database would not last through a session either.
+const MIN_WORKING_BYTES: u64 = 4 << 20;
 
 impl Store {
     /// Reads the whole database, and fails with [`StoreError::Damaged`] if it is. This blocks.
@@ -62,8 +64,13 @@ impl Store {
         let salvaged = salvaged.and_then(|pages| salvage::copy(&pages, &draft));
         match &salvaged {
             Ok(_) => fs::rename(&draft, self.path_on_disk()).map_err(file_error(&draft))?,
-            // New work must go on, so an empty database will do.
-            Err(_) => remove_database(&draft)?,
+            // New work must go on, so an empty database will do, unless there is no room for new work either.
+            Err(_) => {
+                remove_database(&draft)?;
+                if fs4::available_space(&self.folder).is_ok_and(|free| free < MIN_WORKING_BYTES) {
+                    return Err(StoreError::NoRoomToRecover(self.path_on_disk()));
+                }
+            }
         }
         let kept = self.finish_setting_aside()?;
         let outcome = match &salvaged {

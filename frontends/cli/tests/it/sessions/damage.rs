@@ -113,3 +113,21 @@ fn a_recovery_that_was_cut_short_is_finished() {
     std::fs::remove_file(file(&scenario)).unwrap();
     assert_eq!(prompts(&scenario, &session), 20);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn on_a_full_disk_the_recovery_waits_for_room() {
+    if !have_program("unshare") {
+        return;
+    }
+    let (scenario, _) = with_a_long_session();
+    damage(&scenario, |bytes| bytes[..100].fill(0));
+    // The mount ends with this namespace.
+    let script = r#"cp "$1/sessions.db" . && mount -t tmpfs -o size=8m none "$1" && cp sessions.db "$1"
+                    cat /dev/zero > "$1/filler"; "$2" exec "new work"; rm "$1/filler"; "$2" session list"#;
+    let mut command = scenario.program("unshare");
+    command.args(["-Urm", "sh", "-c", script, "-"]).arg(scenario.data_dir().join("mcode")).arg(Scenario::binary());
+    let output = Running::start(&mut command).wait();
+    output.stderr_has("too full to recover it").stderr_has("Sessions recovered: 1.");
+    assert!(output.success().contains("Prompt 0"));
+}
