@@ -1,7 +1,7 @@
 //! Values that follow the name of a secret: `NAME=value`, `"name": "value"`, `<name>value`, `--name value`.
 
 use super::names::{self, Kind};
-use super::values::{is_mixed, is_random, is_sample, is_stand_in, percent_in_words};
+use super::values::{is_mixed, is_random, is_sample, is_seed_phrase, is_stand_in, percent_in_words};
 use super::{Detector, contains, is_among, run_length, run_length_back};
 use crate::Span;
 
@@ -56,7 +56,7 @@ pub fn at_separator(detector: Detector, text: &[u8], at: usize) -> Option<Span> 
 /// The secret that follows `word` and a space: an HTTP scheme, a command's option, or a line of `.netrc`.
 pub fn after_word(detector: Detector, text: &[u8], word: Span) -> Option<Span> {
     let before = &text[..word.start];
-    let line = || &before[before.len() - run_length_back(before, MAX_LOOK_BACK, |byte| byte != b'\n')..];
+    let line = || line_before(text, word.start);
     if text.get(word.end) != Some(&b' ') {
         return None;
     }
@@ -80,6 +80,33 @@ pub fn after_word(detector: Detector, text: &[u8], word: Span) -> Option<Span> {
     };
     let (value, form) = value_at(text, start, false, false)?;
     is_secret(detector, kind, &text[value.clone()], form).then_some(value)
+}
+
+/// The secret in a call such as `define('DB_PASSWORD', '…')`, whose comma is at `at`.
+pub fn after_constant(detector: Detector, text: &[u8], at: usize) -> Option<Span> {
+    let [.., quote @ (b'"' | b'\'')] = &text[..at] else { return None };
+    let name = name_before(text, at)?;
+    let written = &text[name.clone()];
+    let is_first_argument = text[..name.start].strip_suffix(&[*quote])?.trim_ascii_end().ends_with(b"(");
+    if !is_first_argument || written.iter().any(u8::is_ascii_lowercase) || !names::may_be_secret(written) {
+        return None;
+    }
+    let (value, form) = value_at(text, at + 1, false, false)?;
+    let is_found = form == Form::Quoted && is_secret(detector, names::classify(written), &text[value.clone()], form);
+    is_found.then_some(value)
+}
+
+/// The password that MySQL's clients take directly after the `-p` at `at`.
+pub fn in_mysql_option(detector: Detector, text: &[u8], at: usize) -> Option<Span> {
+    if !text[..at].ends_with(b" ") || text.get(at + 2)?.is_ascii_whitespace() {
+        return None;
+    }
+    let line = line_before(text, at);
+    if !["mysql ", "mysqldump ", "mysqladmin ", "mariadb "].iter().any(|client| contains(line, client)) {
+        return None;
+    }
+    let (value, form) = value_at(text, at + 2, false, false)?;
+    is_secret(detector, Kind::Password, &text[value.clone()], form).then_some(value)
 }
 
 fn is_secret(detector: Detector, kind: Kind, value: &[u8], form: Form) -> bool {
@@ -121,6 +148,7 @@ pub fn is_secret_setting(kind: Kind, value: &[u8]) -> bool {
         Kind::Password => value.len() >= MIN_VALUE_BYTES,
         Kind::Token => value.len() >= if is_number { 12 } else { 6 },
         Kind::Auth => value.len() >= 12 && (is_mixed(value) || has_both_cases),
+        Kind::Doubtful | Kind::Other if is_seed_phrase(value) => true,
         Kind::Doubtful => {
             is_random(value, 12) || (value.len() >= 20 && is_mixed(value) && percent_in_words(value) < 60)
         }
@@ -171,6 +199,10 @@ fn name_before(text: &[u8], at: usize) -> Option<Span> {
 fn word_before(text: &[u8], at: usize) -> Span {
     let end = at - run_length_back(&text[..at], MAX_NAME_BYTES, |byte| !byte.is_ascii_alphabetic());
     end - run_length_back(&text[..end], MAX_NAME_BYTES, is_name_byte)..end
+}
+
+fn line_before(text: &[u8], at: usize) -> &[u8] {
+    &text[at - run_length_back(&text[..at], MAX_LOOK_BACK, |byte| byte != b'\n')..at]
 }
 
 fn starts_line(text: &[u8], at: usize) -> bool {

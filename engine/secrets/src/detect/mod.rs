@@ -43,6 +43,8 @@ impl Detector<'_> {
                 }
                 b':' => shapes::bot_token(text, start).or_else(|| assignments::at_separator(self, text, start)),
                 b'=' | b'>' => assignments::at_separator(self, text, start),
+                b',' => assignments::after_constant(self, text, start),
+                b'-' if text[at..].starts_with(b"p") => assignments::in_mysql_option(self, text, start),
                 b'-' if text[at..].starts_with(b"----") => {
                     found.extend(private_keys::at_marker(text, start));
                     at += run_length(&text[at..], |byte| byte == b'-');

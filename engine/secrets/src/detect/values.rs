@@ -59,6 +59,13 @@ pub fn is_mixed(value: &[u8]) -> bool {
     value.iter().any(u8::is_ascii_alphabetic) && value.iter().any(is_digit_or_symbol)
 }
 
+/// Whether `value` has the form of a wallet's recovery phrase, as BIP 39 gives it.
+pub fn is_seed_phrase(value: &[u8]) -> bool {
+    let words = || value.split(|&byte| byte == b' ');
+    let is_word = |word: &[u8]| (3..=8).contains(&word.len()) && word.iter().all(u8::is_ascii_lowercase);
+    words().all(is_word) && [12, 15, 18, 21, 24].contains(&words().count())
+}
+
 /// Whether `value` only marks the place of a secret, or says where one is.
 pub fn is_stand_in(value: &[u8]) -> bool {
     if is_template(value) || is_among(value, COMMON) || value.iter().all(|&byte| byte == value[0]) {

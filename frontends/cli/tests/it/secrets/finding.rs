@@ -91,6 +91,21 @@ fn a_page_or_a_search_may_start_inside_a_key() {
 }
 
 #[test]
+fn a_constant_a_database_clients_option_and_a_seed_phrase_are_found() {
+    let [defined, in_option] = [1, 2].map(|seed| secret("<A24>", seed));
+    let phrase = "legal winner thank year wave sausage worth useful legal winner thank yellow";
+    let ordinary = "define('DB_NAME', 'shop2024db');\nos.getenv('API_TOKEN', 'none')\nmysql -p shop2024db";
+    let scenario = Scenario::new()
+        .file("wp-config.php", format!("define( 'DB_PASSWORD', '{}' );\n", defined.text))
+        .file("backup.sh", format!("mysqldump -uroot -p{} shop\n{ordinary}\n", in_option.text))
+        .file(".env", format!("MNEMONIC=\"{phrase}\"\n"));
+    let seen = run(&scenario, [bash("cat .env wp-config.php backup.sh")]) + &sent_and_stored(&scenario);
+    assert_kept(&[&defined, &in_option], &seen);
+    assert!(!seen.contains("sausage"));
+    assert!(scenario.results()[0].ends_with(ordinary));
+}
+
+#[test]
 fn a_known_value_is_found_without_its_name_and_in_part() {
     let [variable, in_env, nested, in_home, named] = [1, 2, 3, 4, 5].map(|seed| secret("<A24>", seed));
     let scenario = Scenario::new()

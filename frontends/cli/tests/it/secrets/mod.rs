@@ -4,6 +4,7 @@ mod editing;
 mod finding;
 mod paths;
 mod planted;
+mod storage;
 
 use std::path::Path;
 

@@ -169,3 +169,22 @@ fn a_review_is_of_the_masked_diff() {
     assert!(scenario.request(0).mentions("+1 password: [masked:"));
     assert_kept(&[&password], &sent_and_stored(&scenario));
 }
+
+#[test]
+fn what_the_browser_sees_is_masked() {
+    if !mcode_conformance::have_program("chromium") {
+        return;
+    }
+    let [in_text, in_field, in_console, in_variable] = [1, 2, 3, 4].map(|seed| secret(TOKEN, seed));
+    let page = format!(
+        "<p>{}</p><input value='{}'><script>console.error('{}'); var key = '{}'</script>",
+        in_text.text, in_field.text, in_console.text, in_variable.text
+    );
+    let site = Site::of(&[("/", crate::browser::site::html(&page))]);
+    let scenario = Scenario::new().config("beta: {browserUseTooling: true}");
+    let navigate = call("browser", json!({"action": "navigate", "url": site.url("/")}));
+    let script = call("browser", json!({"action": "run_script", "code": "return await page.evaluate('key')"}));
+    let seen = run(&scenario, [navigate, script]);
+    assert!(scenario.results().iter().all(|result| result.contains("[masked:")), "{:?}", scenario.results());
+    assert_kept(&[&in_text, &in_field, &in_console, &in_variable], &(seen + &sent_and_stored(&scenario)));
+}
