@@ -1,6 +1,7 @@
 //! The `bash` tool, background tasks, the user's own commands and the trash.
 #![cfg(target_os = "linux")]
 
+mod folder;
 mod output;
 mod processes;
 mod tasks;
