@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mcode_agent::Request;
 use mcode_secrets::{Secrets, placeholder};
 
-use crate::text::{Document, rewrite};
+use crate::text::{Document, REACHES_INTO_SECRET, rewrite};
 
 #[derive(Clone)]
 pub struct Placeholders {
@@ -30,9 +30,7 @@ impl Placeholders {
         let changed = change(Document::from_text(masked.clone()))?;
         let restored = self.restore(changed.text(), document.text())?;
         if placeholder::has_remains(&masked, &restored, document.text()) {
-            return Err("the change reaches into a [masked:…] placeholder, which would destroy its secret. \
-                        Quote more of the text around what you mean."
-                .to_owned());
+            return Err(REACHES_INTO_SECRET.to_owned());
         }
         rewrite(&document, &restored)
     }

@@ -11,4 +11,4 @@ mod tests;
 pub use document::Document;
 pub use fold::look_alike;
 pub use patch::{FilePatch, Operation, apply_hunks, parse_patch};
-pub use replace::{Replacement, replace, rewrite};
+pub use replace::{REACHES_INTO_SECRET, Replacement, replace, rewrite};

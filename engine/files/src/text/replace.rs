@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use mcode_secrets::placeholder;
 use similar::{Algorithm, DiffTag};
 
 use super::document::{Document, Splice};
@@ -15,6 +16,8 @@ use super::nearest::explain_miss;
 /// Past this a diff is coarser, and still right.
 const DIFF_TIME: Duration = Duration::from_millis(500);
 const MAX_LISTED_MATCHES: usize = 10;
+pub const REACHES_INTO_SECRET: &str = "the change reaches into a [masked:…] placeholder, which would destroy its \
+                                       secret. Quote the whole placeholder, or none of it.";
 
 pub struct Replacement<'a> {
     pub old: &'a str,
@@ -33,8 +36,11 @@ pub fn replace(document: &Document, Replacement { old, new, all }: Replacement) 
     for strictness in verbatim.into_iter().chain([Strictness::AnyLineEnding, Strictness::Tolerant]) {
         let (view, pattern) = (Folded::new(text, strictness), Pattern::new(old, new, strictness));
         let every = all && strictness != Strictness::Tolerant;
-        let matches = pattern.matches(&view, 0, !every).take(if every { usize::MAX } else { MAX_LISTED_MATCHES + 1 });
-        let matches: Vec<usize> = matches.collect();
+        // A placeholder's own letters and digits are not text of the file.
+        let placeholders: Vec<_> = placeholder::find(view.text.as_bytes()).collect();
+        let is_whole = |&at: &usize| !is_inside(&placeholders, at) && !is_inside(&placeholders, at + pattern.len());
+        let matches = pattern.matches(&view, 0, !every).filter(is_whole);
+        let matches: Vec<usize> = matches.take(if every { usize::MAX } else { MAX_LISTED_MATCHES + 1 }).collect();
         if matches.len() > 1 && !every {
             return Err(ambiguity(&view.text, &matches, strictness));
         }
@@ -42,8 +48,16 @@ pub fn replace(document: &Document, Replacement { old, new, all }: Replacement) 
             let splices = matches.iter().flat_map(|&at| pattern.splices(&view, at)).collect();
             return apply(document, splices, strictness);
         }
+        if !placeholders.is_empty() && pattern.matches(&view, 0, false).next().is_some() {
+            return Err(REACHES_INTO_SECRET.to_owned());
+        }
     }
     Err(format!("old_string is not in it. {}", explain_miss(text, old)))
+}
+
+/// Whether a cut at `at` would split one of `spans`, which are in order.
+fn is_inside(spans: &[Range<usize>], at: usize) -> bool {
+    spans.get(spans.partition_point(|span| span.end <= at)).is_some_and(|span| span.start < at)
 }
 
 /// The document with `new` as its whole text, in its own encoding and, unless `new` holds a CRLF, line endings.

@@ -24,6 +24,7 @@ fn every_kind_of_change_keeps_a_files_secrets_byte_for_byte() {
         (write(".env", &text("82", masked_token, masked_password)), "82"),
         (call("apply_patch", json!({"input": patch})), "83"),
         (edit(".env", "DB_PASSWORD=other", "x"), "83"),
+        (edit(".env", &masked_token[..12], "x"), "83"),
         (edit(".env", &masked_token[9..18], "x"), "83"),
     ] {
         seen += &run(&scenario, [read(".env"), step]);
@@ -42,6 +43,17 @@ fn a_replacement_does_not_reach_into_a_secret() {
         [call("edit", json!({"path": ".env", "old_string": "_port_", "new_string": "_", "replace_all": true}))],
     );
     assert_eq!(scenario.read(".env"), format!("db_a=1\nDB_PASSWORD={}\n", password.text));
+}
+
+#[test]
+fn text_that_a_placeholder_happens_to_hold_is_no_match() {
+    let password = secret("<A16>", 1);
+    for is_all in [false, true] {
+        let scenario = Scenario::new().file(".env", format!("MODE=ask\nDB_PASSWORD={}\n", password.text));
+        let arguments = json!({"path": ".env", "old_string": "ask", "new_string": "auto", "replace_all": is_all});
+        run(&scenario, [call("edit", arguments)]);
+        assert_eq!(scenario.read(".env"), format!("MODE=auto\nDB_PASSWORD={}\n", password.text));
+    }
 }
 
 #[test]
