@@ -156,13 +156,24 @@ impl Worktree {
         // While the parent's own `HEAD` cannot be read, the branch is kept.
         let has_commits = run(repository, &[&"merge-base", &"--is-ancestor", branch, &"HEAD"]).is_err();
         let committed = format!("Its changes are committed on the branch {branch}. Review them, then merge it.");
+        let mut elsewhere = Vec::new();
+        let strays = self.stray_commits();
+        if !strays.is_empty() {
+            let ids = name_some(strays);
+            elsewhere.push(format!("These commits, made in {}, are not on its branch: {ids}.", folder.display()));
+        }
         if !left.is_empty() {
-            let start = if has_commits { &committed } else { "It committed nothing." };
-            return Ok(format!(
-                "{start} These files are in no commit, and stay in {}: {}. \
-                 Once they are copied or not needed, `git worktree remove --force` removes that folder.",
+            elsewhere.push(format!(
+                "These files are in no commit, and stay in {}: {}.",
                 folder.display(),
                 left.join("; ")
+            ));
+        }
+        if !elsewhere.is_empty() {
+            let start = if has_commits { &committed } else { "It committed nothing to its branch." };
+            return Ok(format!(
+                "{start} {} Once they are copied or not needed, `git worktree remove --force` removes that folder.",
+                elsewhere.join(" ")
             ));
         }
         // Git's own check runs without the filters here, and would take every filtered file for changed.
@@ -173,6 +184,29 @@ impl Worktree {
         // This refuses a branch that is not merged.
         let _ = run(repository, &[&"branch", &"--delete", branch]);
         Ok("It changed nothing.".to_owned())
+    }
+
+    /// The ids of the commits that the subagent made on a detached `HEAD` or another branch, and of its stashes.
+    /// The worktree's own reflog may be all that names such a commit.
+    fn stray_commits(&self) -> Vec<String> {
+        let Self { folder, branch, .. } = self;
+        // A reference that has no reflog, as where nothing was ever stashed, has nothing to name.
+        let reflog = |reference: &str| {
+            let entries = run(folder, &[&"log", &"--walk-reflogs", &"--format=%h %gs", &reference, &"--"]);
+            String::from_utf8_lossy(&entries.unwrap_or_default()).into_owned()
+        };
+        let on_branch = reflog(branch);
+        let mut ids = Vec::new();
+        for (id, action) in reflog("HEAD").lines().filter_map(|entry| entry.split_once(' ')) {
+            let is_stray = action.starts_with("commit") && !on_branch.lines().any(|entry| entry.starts_with(id));
+            if is_stray && run(folder, &[&"merge-base", &"--is-ancestor", &id, branch]).is_err() {
+                ids.push(id.to_owned());
+            }
+        }
+        let stashes = reflog("refs/stash");
+        let own_stashes = stashes.lines().filter(|entry| entry.contains(&format!(" {branch}: ")));
+        ids.extend(own_stashes.filter_map(|entry| entry.split_once(' ')).map(|(id, _)| format!("{id} (a stash)")));
+        ids
     }
 
     /// What is in the folder and in no commit, by the reason for that.

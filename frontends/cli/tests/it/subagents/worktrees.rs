@@ -45,6 +45,20 @@ fn what_no_commit_holds_stays_and_is_named() {
     assert_eq!(["out/report.csv", "tracked"].map(|file| scenario.read(folder.join(file))), ["1,2", "2\n"]);
 }
 
+#[test]
+fn a_commit_off_the_branch_and_a_stash_stay_and_are_named() {
+    for (command, reference) in [
+        ("git switch -q --detach && echo 2 > tracked && git commit -qam aside && git switch -q -", "HEAD@{1}"),
+        ("echo 2 > tracked && git stash -q", "stash"),
+    ] {
+        let scenario = in_worktree([bash(command)]).file("tracked", "1").committed();
+        let report = report(&scenario);
+        let folder = folders(&scenario).remove(0);
+        let id = scenario.git(["-C", folder.to_str().unwrap(), "rev-parse", "--short", reference]);
+        assert!(report.contains(&format!("are not on its branch: {}", id.trim())), "{report}");
+    }
+}
+
 fn with_git_crypt(scenario: Scenario) -> Scenario {
     scenario.git(["crypt", "init"]);
     scenario.file(".gitattributes", "*.key filter=git-crypt diff=git-crypt").file("old.key", "old secret").committed()
