@@ -205,7 +205,8 @@ fn tell_model(session: &Arc<Session>, steps: &[FileStep], repository: &[String])
     if sentences.is_empty() {
         return Ok(());
     }
-    let entry = session.append(&Entry::Reminder { section: None, text: sentences.join(" ") })?;
+    let text = session.secrets().mask(&sentences.join(" ")).into_owned();
+    let entry = session.append(&Entry::Reminder { section: None, text })?;
     session.move_head(Some(entry))
 }
 

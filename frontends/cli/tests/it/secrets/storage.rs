@@ -1,11 +1,11 @@
 //! What is stored beside a turn's own messages: archives, the queue and imported sessions.
 
-use mcode_conformance::{Permit, Scenario, read, say, silence};
+use mcode_conformance::{Permit, Scenario, bash, read, say, silence};
 use serde_json::json;
 
 use super::{assert_kept, placeholders, secret, sent_and_stored, stored_in};
 use crate::acp::own_client;
-use crate::permissions::open;
+use crate::permissions::{attempt, open};
 
 const TOKEN: &str = "ghp_<A36>";
 
@@ -68,4 +68,17 @@ fn an_imported_session_is_masked_and_keeps_output_that_was_cut_inside_a_characte
     let result = request.result("call_a");
     assert!(result.starts_with("[masked:") && result.ends_with("] \u{fffd}"), "{result}");
     assert_kept(&[&token], &sent_and_stored(&scenario));
+}
+
+#[test]
+fn the_news_of_a_rewind_is_masked() {
+    let token = secret(TOKEN, 1);
+    let scenario = Scenario::new().env("GH_TOKEN", &token.text);
+    let mut client = open(&scenario, "auto", Permit::Once);
+    attempt(&scenario, &mut client, bash("touch \"$GH_TOKEN.log\""));
+    client.0.call("_mcode/session/rewind", json!({"sessionId": client.1, "scope": "files"}));
+    attempt(&scenario, &mut client, bash("true"));
+    let told = scenario.last_request().user_texts().concat();
+    assert!(told.contains("earlier point: [masked:"), "{told}");
+    assert_kept(&[&token], &told);
 }
