@@ -26,5 +26,5 @@ pub use providers::*;
 pub use safety::*;
 pub use settings::{Config, Switch};
 pub use tui::*;
-pub use user_file::{MAX_USER_FILE_BYTES, parse_json, read_user_file, read_user_json};
+pub use user_file::{MAX_USER_FILE_BYTES, parse_json, read_guard_file, read_user_file, read_user_json};
 pub use work::*;

@@ -36,6 +36,19 @@ pub fn read_user_file(path: &Path) -> Result<Option<String>, ConfigError> {
     Ok(Some(text.into_owned()))
 }
 
+/// As [`read_user_file`], for a file of rules or hooks. A link to a missing file is an error, since the user who made
+/// the link believes that the guards hold.
+pub fn read_guard_file(path: &Path) -> Result<Option<String>, ConfigError> {
+    let text = read_user_file(path)?;
+    if text.is_none()
+        && let Ok(target) = fs::read_link(path)
+    {
+        let message = format!("it is a link to {}, which is missing", target.display());
+        return Err(ConfigError::Invalid { path: path.into(), line: None, message });
+    }
+    Ok(text)
+}
+
 /// The JSON value in `path`, or nothing if the file is missing, blank or all comments.
 pub fn read_user_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, ConfigError> {
     parse_json(path, &read_user_file(path)?.unwrap_or_default())

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mcode_config::{ConfigError, Paths, parse_json, read_user_file};
+use mcode_config::{ConfigError, Paths, parse_json, read_guard_file};
 use mcode_host::text::one_line;
 use mcode_permissions::trust::{Item, Standing, Trust};
 use serde::Deserialize;
@@ -137,7 +137,7 @@ impl HookFile {
     }
 
     pub(crate) fn read(path: &Path, owner: impl FnOnce(&str) -> Owner) -> Result<Option<Self>, ConfigError> {
-        let text = read_user_file(path)?.unwrap_or_default();
+        let text = read_guard_file(path)?.unwrap_or_default();
         Self::parse(path, &text, owner(&text))
     }
 

@@ -7,7 +7,7 @@ mod spelling;
 use std::path::Path;
 
 use mcode_agent::{Failure, FailureKind};
-use mcode_config::{ConfigError, Paths, read_user_file};
+use mcode_config::{ConfigError, Paths, read_guard_file};
 use mcode_host::path::resolve;
 use mcode_session::{Session, blocking};
 
@@ -81,7 +81,7 @@ impl Rulebook {
     fn of_root(session: &Session, anchors: &Anchors) -> Result<Self, ConfigError> {
         let (paths, mut book) = (&session.engine.paths, Self::default());
         let user_file = paths.data.join(FILE);
-        if let Some(text) = read_user_file(&user_file)? {
+        if let Some(text) = read_guard_file(&user_file)? {
             book.add_file(Scope::User, &user_file, RuleFile::parse(&user_file, &text, anchors)?);
         }
         for folder in session.workspace.folders_up_from(&session.cwd) {
@@ -209,7 +209,7 @@ pub(crate) fn release(session: &Session, rule: &str) -> Result<(), Failure> {
 
 fn project_file(paths: &Paths, folder: &Path) -> Result<Option<(Item, RuleFile)>, ConfigError> {
     let path = folder.join(".minimax").join(FILE);
-    let Some(text) = read_user_file(&path)?.filter(|_| !path.starts_with(&paths.data)) else { return Ok(None) };
+    let Some(text) = read_guard_file(&path)?.filter(|_| !path.starts_with(&paths.data)) else { return Ok(None) };
     let file = RuleFile::parse(&path, &text, &Anchors::new(folder, &paths.home))?;
     let allowed = file.rules.iter().filter(|rule| rule.effect == Effect::Allow);
     let item = allowed.fold(Item::new("allow rules", "", &path, &text), |item, rule| item.described(rule.to_string()));
