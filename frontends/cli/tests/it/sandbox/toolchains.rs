@@ -68,9 +68,12 @@ impl Build {
             let scenario = Route::Direct.apply(scenario);
             let outside = self.run_outside(&scenario);
             let cached = self.run_inside(&scenario, "cached", self.forms[2]);
+            // The user's caches are layered in one way with namespaces, and in another without them.
+            let other_form = if self.forms[2] == Form::Namespaces { self.forms[0] } else { Form::Namespaces };
+            let cached_again = self.run_inside(&scenario, "cached-again", other_form);
 
             assert!(outside.starts_with("hello\n"), "{outside}");
-            let faults = [first, proxied, cached].into_iter().filter_map(|inside| match inside {
+            let faults = [first, proxied, cached, cached_again].into_iter().filter_map(|inside| match inside {
                 Ok(result) if result == outside => None,
                 Ok(result) => Some(format!("inside:\n{result}\noutside:\n{outside}")),
                 Err(fault) => Some(fault),
