@@ -48,7 +48,7 @@ impl Build {
         format!("set -e\n{}", BUILDS.split("== ").find_map(|section| section.strip_prefix(&heading)).unwrap())
     }
 
-    fn is_the_same_inside(self) {
+    fn compare_inside_with_outside(&self) {
         if ![self.program, "ip", "openssl", "tinyproxy"].into_iter().all(have_program) {
             return;
         }
@@ -102,8 +102,7 @@ impl Build {
     fn run_inside(&self, scenario: &Scenario, project: &str, form: Form) -> Result<String, String> {
         self.new_project(scenario, project);
         let (mut acp, _) = Machine(form, self.user).open(scenario, "");
-        // A new clone's address is the one thing here that no rule covers.
-        acp.permit(if self.program == "git" { Permit::Once } else { Permit::Refuse });
+        acp.permit(Permit::Refuse);
         let rules: Vec<_> = self.destinations.iter().map(|it| format!("network({it})")).collect();
         let session =
             acp.new_session_with(json!({"cwd": scenario.path(project), "_meta": {"mcode": {"allow": rules}}}));
@@ -119,7 +118,7 @@ impl Build {
         let changed: Vec<_> = home_before.symmetric_difference(&home_after).take(5).collect();
         let fault = if super::failed(&printed) {
             "the build failed".to_owned()
-        } else if self.program != "git" && !questions.is_empty() {
+        } else if !questions.is_empty() {
             format!("it asked: {questions:?}")
         } else if !changed.is_empty() {
             format!("the user's files changed: {changed:#?}")
@@ -138,56 +137,56 @@ fn home_files(scenario: &Scenario) -> std::collections::BTreeSet<String> {
 
 #[test]
 fn npm() {
-    Build::of("npm", &["npm.test"]).is_the_same_inside();
+    Build::of("npm", &["npm.test"]).compare_inside_with_outside();
 }
 
 #[test]
 fn pip() {
-    Build::of("pip", &["pypi.test", "files.pypi.test"]).unprivileged().is_the_same_inside();
+    Build::of("pip", &["pypi.test", "files.pypi.test"]).unprivileged().compare_inside_with_outside();
 }
 
 #[test]
 fn uv() {
-    Build::of("uv", &["pypi.test", "*.pypi.test"]).rotated(1).is_the_same_inside();
+    Build::of("uv", &["pypi.test", "*.pypi.test"]).rotated(1).compare_inside_with_outside();
 }
 
 #[test]
 fn cargo() {
-    Build::of("cargo", &["*.crates.test"]).rotated(1).unprivileged().is_the_same_inside();
+    Build::of("cargo", &["*.crates.test"]).rotated(1).unprivileged().compare_inside_with_outside();
 }
 
 #[test]
 fn go() {
-    Build::of("go", &["go.test"]).rotated(2).unprivileged().is_the_same_inside();
+    Build::of("go", &["go.test"]).rotated(2).unprivileged().compare_inside_with_outside();
 }
 
 #[test]
 fn maven() {
-    Build::of("mvn", &["maven.test"]).rotated(2).is_the_same_inside();
+    Build::of("mvn", &["maven.test"]).rotated(2).compare_inside_with_outside();
 }
 
 #[test]
 fn gradle() {
-    Build::of("gradle", &["maven.test"]).rotated(1).unprivileged().is_the_same_inside();
+    Build::of("gradle", &["maven.test"]).rotated(1).unprivileged().compare_inside_with_outside();
 }
 
 #[test]
 fn curl_follows_a_redirect() {
-    Build::of("curl", &["download.test", "files.test"]).rotated(2).is_the_same_inside();
+    Build::of("curl", &["download.test", "files.test"]).rotated(2).compare_inside_with_outside();
 }
 
 #[test]
 fn git_over_https() {
-    Build::of("git", &["git.test"]).is_the_same_inside();
+    Build::of("git", &["git.test"]).compare_inside_with_outside();
 }
 
 #[test]
 fn pre_commit_with_an_unstaged_change() {
     let build = Build { preparation: "pre-commit install", ..Build::of("pre-commit", &["git.test"]) };
-    build.rotated(1).unprivileged().is_the_same_inside();
+    build.rotated(1).unprivileged().compare_inside_with_outside();
 }
 
 #[test]
 fn psql_reaches_the_users_own_postgres() {
-    Build::of("psql", &["localhost:5432"]).is_the_same_inside();
+    Build::of("psql", &["localhost:5432"]).compare_inside_with_outside();
 }
