@@ -206,7 +206,8 @@ impl Permissions {
                 Err(ToolFailure::Refused(question.unanswerable()))
             }
             Verdict::Ask(question) => {
-                self.ask_user(&Question { lasting: Lasting::No, ..question }, request, intent).await
+                let reason = format!("{}? {}", intent.title, question.reason);
+                self.ask_user(&Question { reason, lasting: Lasting::No }, request, intent).await
             }
         }
     }

@@ -57,3 +57,12 @@ fn a_secret_is_found_in_a_text_that_was_clean_before() -> std::io::Result<()> {
     assert!(secrets.mask(&clean).contains("[masked:"));
     Ok(())
 }
+
+#[test]
+fn a_path_in_a_file_of_credentials_is_no_secret() -> std::io::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let text = "cafile=/tmp/build-x7Kq2Zp9/w3/ca.pem\nTLS_KEY=/run/a8Xk2Qw7Lm4Rt9Zp\n";
+    std::fs::write(folder.path().join(".env"), text)?;
+    assert_eq!(filter(&folder).mask(text), text);
+    Ok(())
+}

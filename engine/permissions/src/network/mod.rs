@@ -40,7 +40,7 @@ pub struct Connections {
     answers: Mutex<Answers>,
     /// Held while a question is open, so that there is one at a time and none is asked twice.
     turn: tokio::sync::Mutex<()>,
-    is_asking: watch::Sender<bool>,
+    open_questions: watch::Sender<usize>,
     ended: CancellationToken,
     /// What the model has not yet been told.
     notes: Mutex<Vec<String>>,
@@ -69,15 +69,22 @@ impl Connections {
             client,
             answers: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
-            is_asking: watch::Sender::default(),
+            open_questions: watch::Sender::default(),
             ended: CancellationToken::new(),
             notes: Mutex::default(),
         })
     }
 
-    /// Whether a question is open, now and as it changes.
-    pub fn asking(&self) -> watch::Receiver<bool> {
-        self.is_asking.subscribe()
+    /// How many questions about this client are open, now and as it changes.
+    pub fn open_questions(&self) -> watch::Receiver<usize> {
+        self.open_questions.subscribe()
+    }
+
+    /// Counts `question` as open for as long as it takes.
+    pub async fn while_open<T>(&self, question: impl Future<Output = T>) -> T {
+        self.open_questions.send_modify(|count| *count += 1);
+        let _closed = scopeguard::guard((), |()| self.open_questions.send_modify(|count| *count -= 1));
+        question.await
     }
 
     /// Withdraws the open question and asks no more. What has been allowed stays so.
@@ -150,9 +157,7 @@ impl Connections {
             self.permissions.warn_once(warning);
             Err(question.unanswerable())
         } else {
-            self.is_asking.send_replace(true);
-            let _until_answered = scopeguard::guard((), |()| _ = self.is_asking.send_replace(false));
-            let decision = session.approve(&self.approval(question, connection)).await;
+            let decision = self.while_open(session.approve(&self.approval(question, connection))).await;
             if let Some(scope) = decision.choice.as_ref().and_then(scope_of) {
                 // From here on the saved rule decides, so that taking it back has effect.
                 match self.permissions.keep(question, scope).await {

@@ -139,6 +139,13 @@ fn send_to_broker(rules: &mut Rules, abilities: &Abilities) {
         match Syscall::new(call, [0; 6]).operation() {
             None | Some(Operation::Socket { .. }) => {}
             Some(Operation::Open { .. }) => send_opens(rules, call, abilities),
+            Some(Operation::Examine { .. }) => {
+                // Only a path from the working directory can be one that a cache's variable gave.
+                let tests = [Test::Is(0, libc::AT_FDCWD as u32), Test::HasAny(2, libc::AT_SYMLINK_NOFOLLOW as u32)];
+                if !abilities.namespaces {
+                    rules.add(call, &tests, BROKER);
+                }
+            }
             // Read-only mounts and the process namespace see to these.
             Some(Operation::SetTimes { .. } | Operation::SetOwner { .. } | Operation::Signal { .. })
                 if abilities.namespaces => {}

@@ -13,6 +13,9 @@ const STAND_IN_PARTS: [&str; 11] =
 const SAMPLE_PARTS: [&str; 10] =
     ["test", "example", "dummy", "fake", "sample", "mock", "invalid", "wrong", "foo", "pass"];
 
+/// A value that starts so is a path, however random the names of its folders are.
+const PATH_STARTS: &str = "./ ../ ~/ /Users/ /etc/ /home/ /mnt/ /nix/ /opt/ /private/ /root/ /run/ /tmp/ /usr/ /var/";
+
 /// Whether `value` reads as the output of a random generator, and not as words or an identifier.
 pub fn is_random(value: &[u8], min_bytes: usize) -> bool {
     if value.len() < min_bytes || !value.iter().all(u8::is_ascii_graphic) {
@@ -71,7 +74,11 @@ pub fn is_stand_in(value: &[u8]) -> bool {
     if is_template(value) || is_among(value, COMMON) || value.iter().all(|&byte| byte == value[0]) {
         return true;
     }
-    let is_path = [&b"/"[..], b"./", b"../", b"~/"].iter().any(|start| value.starts_with(start));
+    if PATH_STARTS.split(' ').any(|start| value.starts_with(start.as_bytes())) {
+        return true;
+    }
+    // A key in Base64 may start with a slash too.
+    let is_path = value.starts_with(b"/");
     let extension = value.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
     let is_file_name = extension.len() < value.len() && is_among(extension, FILE_EXTENSIONS);
     let is_location = is_path || is_file_name || contains(value, "://") || value.get(1..3) == Some(b":\\");

@@ -65,10 +65,10 @@ impl Confined {
 
     /// Sleeps for `duration`, not counting the time in which the command waits for the user.
     pub async fn sleep_while_working(&self, mut duration: Duration) {
-        let mut asking = self.connections.asking();
-        while asking.wait_for(|is_asking| !is_asking).await.is_ok() {
+        let mut questions = self.connections.open_questions();
+        while questions.wait_for(|count| *count == 0).await.is_ok() {
             let start = Instant::now();
-            if timeout(duration, asking.wait_for(|is_asking| *is_asking)).await.is_err() {
+            if timeout(duration, questions.wait_for(|count| *count > 0)).await.is_err() {
                 return;
             }
             duration = duration.saturating_sub(start.elapsed());

@@ -138,7 +138,7 @@ impl Confined {
         let request = Request::new(format!("review_{}", MessageId::random().0), "edit", serde_json::json!({}));
         let answer = tokio::select! {
             biased;
-            answer = self.permissions.permit_once(&request, &intent) => answer,
+            answer = self.connections.while_open(self.permissions.permit_once(&request, &intent)) => answer,
             () = self.stop.cancelled() => return Err("The command was stopped before anyone had answered.".to_owned()),
         };
         answer.map(drop).map_err(|failure| match failure {

@@ -13,7 +13,8 @@ use rustix::thread::CapabilitySet;
 use super::listener::{Listener, Notification, checked, errno_of};
 use super::syscall::Pointer;
 
-const PAGE_BYTES: usize = 4096;
+/// Most paths fit in one or two of these. It divides the size of a page.
+const PIECE_BYTES: usize = 256;
 const MAX_PATH_BYTES: usize = libc::PATH_MAX as usize;
 
 pub(super) struct Caller<'a> {
@@ -50,7 +51,7 @@ impl<'a> Caller<'a> {
         let mut text = Vec::new();
         while text.len() < MAX_PATH_BYTES {
             // The next page may not be mapped.
-            let piece = self.read(address, PAGE_BYTES - address as usize % PAGE_BYTES)?;
+            let piece = self.read(address, PIECE_BYTES - address as usize % PIECE_BYTES)?;
             if let Some(end) = piece.iter().position(|&byte| byte == 0) {
                 text.extend_from_slice(&piece[..end]);
                 return Ok(OsString::from_vec(text));

@@ -15,8 +15,9 @@ use rustix::io::{Errno, Result};
 
 use super::Call;
 use super::guard::is_within_any;
-use super::listener::errno_of;
+use super::listener::{Reply, errno_of};
 use super::resolve::{Entry, HANDLE};
+use super::syscall::PathAt;
 use crate::OWN_FILE_PREFIX;
 use crate::caches::Cache;
 
@@ -61,23 +62,42 @@ impl Call<'_> {
         is_dead && entry.folder().and_then(|folder| rustix::fs::unlinkat(folder, &entry.name, AtFlags::empty())).is_ok()
     }
 
+    /// A program that asks what a linked folder of the copy is has to hear that it is a folder, so it becomes one.
+    pub(super) fn examine(&self, path: PathAt) -> Result<Reply> {
+        if let Ok(text) = self.caller.read_text(path.text)
+            && self.is_in_copy(&text)
+        {
+            self.make_folder_real(Path::new(&text));
+        }
+        Ok(Reply::Continue)
+    }
+
+    fn is_in_copy(&self, text: &OsStr) -> bool {
+        Path::new(text).starts_with(&self.broker.setup.confinement.caches.project_folder)
+    }
+
+    /// A failure leaves the link, which serves most programs just as well.
+    fn make_folder_real(&self, path: &Path) {
+        if let Ok(link) = self.resolve(libc::AT_FDCWD, path.as_os_str(), false)
+            && self.shared_behind(&link).is_some_and(|shared| shared.is_dir())
+        {
+            let _ = self.in_projects_copy(link);
+        }
+    }
+
     /// A program that lists a folder of the copy expects to find folders in it, and does not follow links. So those
     /// become real before it looks.
     pub(super) fn prepare_listing(&self, text: &OsStr) {
-        if !Path::new(text).starts_with(self.broker.setup.confinement.caches.copies()) {
+        if !self.is_in_copy(text) {
             return;
         }
         let Ok(listed) = self.resolve(libc::AT_FDCWD, text, true) else { return };
-        if self.is_shared(&listed.path) {
+        if !self.is_in_copy(listed.path.as_os_str()) {
             return;
         }
         let entries = listed.path.read_dir().into_iter().flatten().flatten();
-        for link in
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()) && entry.path().is_dir())
-        {
-            let _ = self
-                .resolve(libc::AT_FDCWD, link.path().as_os_str(), false)
-                .and_then(|link| self.in_projects_copy(link));
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            self.make_folder_real(&link.path());
         }
     }
 

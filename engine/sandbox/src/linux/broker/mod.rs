@@ -157,6 +157,7 @@ impl Call<'_> {
         let _identity = if may_be_other_user { Some(self.caller.assume_identity()?) } else { None };
         match operation {
             Operation::Open { path, flags, mode } => self.open(path, flags, mode),
+            Operation::Examine { path } => self.examine(path),
             Operation::Truncate { path, length } => self.truncate(path, length),
             Operation::MakeFolder { path, mode } => self.make_folder(path, mode),
             Operation::MakeNode { path, mode } => self.make_node(path, mode),

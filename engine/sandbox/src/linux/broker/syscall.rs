@@ -46,6 +46,10 @@ pub(in crate::linux) enum Operation {
         flags: i32,
         mode: u32,
     },
+    /// Asks what a path is, without following a link at its end.
+    Examine {
+        path: PathAt,
+    },
     Truncate {
         path: PathAt,
         length: u64,
@@ -177,6 +181,7 @@ impl Syscall {
         const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
         Some(match self.number {
             libc::SYS_openat => Operation::Open { path: self.path_at(0), flags: self.int(2), mode: self.unsigned(3) },
+            libc::SYS_statx => Operation::Examine { path: self.path_at(0) },
             libc::SYS_truncate => Operation::Truncate { path: self.path(0), length: self.arguments[1] },
             libc::SYS_mkdirat => Operation::MakeFolder { path: self.path_at(0), mode: self.unsigned(2) },
             libc::SYS_mknodat => Operation::MakeNode { path: self.path_at(0), mode: self.unsigned(2) },

@@ -26,6 +26,24 @@ fn a_page_reaches_no_site_that_was_refused() {
 }
 
 #[test]
+fn a_new_deny_rule_binds_a_site_that_a_page_has_already_reached() {
+    let other = Site::of(&[]);
+    let page = format!(r#"<button onclick="fetch('{}')">Send</button>"#, other.url("/x"));
+    let site = Site::of(&[("/", html(page))]);
+    let Some(mut visitor) = Visitor::of(Scenario::new()) else { return };
+    visitor.open(&site.url("/"));
+    visitor.click("text=Send");
+    let visits = other.visits().len();
+    assert!(visits > 0);
+
+    let rule = format!("network({})", other.url("").trim_start_matches("http://"));
+    let rule_file = visitor.scenario.data_dir().join("permission.json");
+    visitor.scenario.write(rule_file, json!({"deny": [rule]}).to_string());
+    assert_has(&visitor.click("text=Send"), &format!("The rule `{rule}` denies it"));
+    assert_eq!(other.visits().len(), visits);
+}
+
+#[test]
 fn only_http_pages_open_by_any_route() {
     let scenario = Scenario::new().file("secret.txt", "hidden words");
     let file = format!("file://{}", scenario.path("secret.txt").display());

@@ -161,6 +161,8 @@ fn a_socket_is_asked_as_leaving_the_sandbox(machine: Machine) {
         let engine = "curl -sf --unix-socket ~/other/mcode/locks/engine.sock http://engine/";
         let (read, asked) = run_answering(&scenario, &mut client, engine, &[]);
         assert!(read.contains("That socket is mcode's own") && asked.is_empty(), "{read}");
+        let gateway = "curl -s ${https_proxy%:*}:40000";
+        assert_eq!(run_answering(&scenario, &mut client, gateway, &[]).0, "mcode: That address is mcode's own.");
         assert_eq!(*visits.lock().unwrap(), ["docker/"]);
     });
 }
