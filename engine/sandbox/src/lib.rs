@@ -24,6 +24,7 @@ mod rm;
 mod seatbelt;
 mod standard;
 mod supervisor;
+mod touches;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -48,6 +49,7 @@ pub use program::Program;
 pub use standard::PROJECT_SETTINGS;
 pub use supervisor::{FileRule, Folder, Refusal, Supervisor, Watched};
 pub use system::{Sandbox, enforcement, move_to_trash, why_unavailable};
+pub use touches::{FileId, Progress, Sighting, Touch, TouchKind, TouchList};
 
 /// Starts the name of a file that mcode is about to put in the place of a guarded one. Commands cannot write such files.
 pub const OWN_FILE_PREFIX: &str = ".mcode-draft-";

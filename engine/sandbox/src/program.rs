@@ -6,8 +6,9 @@ use std::io;
 #[cfg(unix)]
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::{Child, family};
+use crate::{Child, TouchList, family};
 
 /// Like a `Command`, but neither the child nor anything that it starts outlives its [`Child`], or mcode.
 ///
@@ -27,6 +28,8 @@ pub struct Program {
     /// For the keeper's broker, not for the program.
     #[cfg(unix)]
     pub(crate) line: Option<OwnedFd>,
+    #[cfg_attr(windows, expect(dead_code, reason = "there is no broker to fill it"))]
+    pub(crate) touch_list: Option<Arc<TouchList>>,
 }
 
 impl Program {
@@ -43,6 +46,7 @@ impl Program {
             extra_fds: Vec::new(),
             #[cfg(unix)]
             line: None,
+            touch_list: None,
         }
     }
 
@@ -88,6 +92,11 @@ impl Program {
             value.push(" ");
         }
         value.push(options);
+    }
+
+    /// Has its changes to the workspace listed, if it runs in a sandbox that sees them all.
+    pub fn list_touches(self, touch_list: Option<Arc<TouchList>>) -> Self {
+        Self { touch_list, ..self }
     }
 
     pub fn pipe_stdin(self) -> Self {

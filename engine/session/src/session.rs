@@ -181,6 +181,11 @@ impl Session {
         self.root().parts.get_or_insert_with(Sandbox::default)
     }
 
+    /// Where the checkpoints leave a list for the command that is about to start, which takes it.
+    pub fn next_touch_list(&self) -> Arc<Mutex<Option<Arc<mcode_sandbox::TouchList>>>> {
+        self.parts.get_or_insert_with(Mutex::default)
+    }
+
     /// The folders that count as workspace beside `cwd`. A subagent has its parent's.
     pub fn directories(&self) -> Vec<PathBuf> {
         let root = self.root();

@@ -3,14 +3,14 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use mcode_agent::{Access, Action, Call, Grant, Intent, Output, Tool, ToolFailure, ToolKind};
 use mcode_agent::{async_trait, parse_arguments, tool_spec};
 use mcode_config::Config;
 use mcode_host::path::{name_from, tidy};
 use mcode_model::ToolSpec;
-use mcode_sandbox::Shell;
+use mcode_sandbox::{Progress, Shell};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -192,16 +192,28 @@ impl Bash {
             }
             secrets.names.iter().fold(unattended_in(program, folder), |program, name| program.env_remove(name))
         };
+        let touch_list = session.next_touch_list().lock().take();
+        let program = program.list_touches(touch_list.clone());
         let stop = session.closing.child_token();
         let (child, confined) = match &grant.confinement {
             Some(confinement) => {
-                let confined = Confined::new(session.clone(), confinement.clone(), line, stop.clone());
+                let confined =
+                    Confined::new(session.clone(), confinement.clone(), line, stop.clone(), touch_list.clone());
                 let confined = confined.map_err(|failure| io::Error::other(failure.message))?;
                 (session.sandbox().spawn_supervised(program, confinement, confined.clone()).await?, Some(confined))
             }
             None => (program.spawn().await?, None),
         };
-        Ok(Job::watch(child, kept, limit, stop, confined, session.secrets()))
+        let job = Job::watch(child, kept, limit, stop, confined, session.secrets());
+        if let Some(list) = touch_list {
+            list.set_progress(Progress::Running);
+            let job = job.clone();
+            tokio::spawn(async move {
+                job.all_ended().await;
+                list.set_progress(Progress::Ended(SystemTime::now()));
+            });
+        }
+        Ok(job)
     }
 
     fn explain(&self, error: &io::Error) -> String {

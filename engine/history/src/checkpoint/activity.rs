@@ -7,12 +7,14 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use mcode_host::{atomic, file_lock, platform};
+use mcode_sandbox::Touch;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
+use super::footprint::Footprint;
 use super::version::{Version, is_not_clearly_before};
 
 /// Past this, a writer starts a new file between turns, so that readers can pass over the old one.
@@ -21,6 +23,11 @@ const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// Stands in a file's name for the user, where a session's id would.
 const USER: &str = "user";
 const LOCKS: &str = "locks";
+/// Holds the sandbox's list of each command's changes. Without one, a reader goes by the command's times.
+const TOUCH_LISTS: &str = "commands";
+const MAX_TOUCH_LIST_AGE: Duration = Duration::from_secs(60 * 60);
+/// A longer list is not kept for other sessions once its own is done with it.
+const MAX_KEPT_TOUCH_LIST_BYTES: u64 = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,6 +92,7 @@ struct Writer {
 impl Writer {
     fn create(folder: &Path, author: &str) -> io::Result<Self> {
         platform::create_private_dir(&folder.join(LOCKS))?;
+        platform::create_private_dir(&folder.join(TOUCH_LISTS))?;
         let prefix = format!("{author}.");
         let (file, path) = tempfile::Builder::new().prefix(&prefix).append(true).tempfile_in(folder)?.keep()?;
         let lock = file_lock::exclusive(&lock_file(&path), Duration::from_millis(100))?;
@@ -106,6 +114,10 @@ impl ActivityLog {
         let at = SystemTime::now();
         self.append([Event::Started { at, scope: scope.to_owned() }]);
         at
+    }
+
+    pub fn touch_list_file(&self, started: SystemTime) -> PathBuf {
+        touch_list_file(&self.folder, &self.author, started)
     }
 
     pub fn end(&mut self, started: SystemTime) {
@@ -143,10 +155,18 @@ impl ActivityLog {
 /// Another session's id, or `None` for the user.
 pub type Author = Option<String>;
 
+pub struct OtherCommand {
+    pub author: Author,
+    pub scope: PathBuf,
+    pub span: Span,
+    /// `None` unless the sandbox has listed all that it changed.
+    pub footprint: Option<Footprint>,
+}
+
 /// What everyone else has done since some time.
 #[derive(Default)]
 pub struct Others {
-    pub commands: Vec<(Author, PathBuf, Span)>,
+    pub commands: Vec<OtherCommand>,
     /// For each path, the oldest first.
     edits: HashMap<PathBuf, Vec<(Author, Edit)>>,
 }
@@ -154,13 +174,13 @@ pub struct Others {
 impl Others {
     pub fn read(state_dir: &Path, own_session: &str, since: SystemTime) -> Self {
         let mut others = Self::default();
-        for (path, author) in files(state_dir).filter(|(_, author)| author != own_session) {
+        for (path, author) in files(&folder(state_dir)).filter(|(_, author)| author != own_session) {
             let author = (author != USER).then_some(author);
             if let Err(error) = others.add(&path, &author, since) {
                 tracing::warn!(%error, "another session's activity is unreadable");
             }
         }
-        others.commands.retain(|(_, _, span)| span.lasted_until(since));
+        others.commands.retain(|command| command.span.lasted_until(since));
         others.edits.values_mut().for_each(|edits| edits.sort_by_key(|(_, edit)| edit.at));
         others
     }
@@ -188,12 +208,36 @@ impl Others {
                 Event::Changed(_) => {}
             }
         }
-        self.commands.extend(commands.into_values().map(|(scope, span)| (author.clone(), scope, span)));
+        for (scope, span) in commands.into_values() {
+            self.commands.push(OtherCommand { author: author.clone(), scope, span, footprint: None });
+        }
         Ok(())
+    }
+
+    /// Reads what the commands in workspaces that overlap `root` have changed.
+    pub fn with_footprints(mut self, state_dir: &Path, root: &Path) -> Self {
+        let overlaps = |scope: &Path| scope.starts_with(root) || root.starts_with(scope);
+        for command in self.commands.iter_mut().filter(|command| overlaps(&command.scope)) {
+            let Some(author) = &command.author else { continue };
+            let touches = Touch::read_list(&touch_list_file(&folder(state_dir), author, command.span.started));
+            command.footprint = touches.map(|touches| Footprint::new([(touches, command.span.ended)]));
+        }
+        self
     }
 
     pub fn edits_of(&self, path: &Path) -> &[(Author, Edit)] {
         self.edits.get(path).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn touch_list_file(folder: &Path, author: &str, started: SystemTime) -> PathBuf {
+    let nanoseconds = started.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+    folder.join(TOUCH_LISTS).join(format!("{author}.{nanoseconds}"))
+}
+
+pub fn remove_if_long(touch_list: &Path) {
+    if touch_list.metadata().is_ok_and(|metadata| metadata.len() > MAX_KEPT_TOUCH_LIST_BYTES) {
+        let _ = fs::remove_file(touch_list);
     }
 }
 
@@ -207,9 +251,12 @@ fn is_in_use(path: &Path) -> bool {
 
 /// Removes the files that are old, and those of the sessions for which `is_deleted` holds.
 pub fn remove_outdated(state_dir: &Path, mut is_deleted: impl FnMut(&str) -> bool) {
-    for (path, author) in files(state_dir) {
+    let folder = folder(state_dir);
+    let logs = files(&folder).map(|file| (file, MAX_AGE));
+    let touch_lists = files(&folder.join(TOUCH_LISTS)).map(|file| (file, MAX_TOUCH_LIST_AGE));
+    for ((path, author), max_age) in logs.chain(touch_lists) {
         let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-        let is_old = age > Some(MAX_AGE) && !is_in_use(&path);
+        let is_old = age > Some(max_age) && !is_in_use(&path);
         let is_outdated = is_old || (author != USER && is_deleted(&author));
         if !is_outdated {
             continue;
@@ -225,9 +272,9 @@ fn folder(state_dir: &Path) -> PathBuf {
 }
 
 /// Each file, with the author that its name gives.
-fn files(state_dir: &Path) -> impl Iterator<Item = (PathBuf, String)> + use<> {
-    let paths = fs::read_dir(folder(state_dir)).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter(|path| !path.ends_with(LOCKS)).filter_map(|path| {
+fn files(folder: &Path) -> impl Iterator<Item = (PathBuf, String)> + use<> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| !path.ends_with(LOCKS) && !path.ends_with(TOUCH_LISTS)).filter_map(|path| {
         let author = path.file_stem()?.to_str()?.to_owned();
         Some((path, author))
     })

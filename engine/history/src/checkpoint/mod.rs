@@ -11,6 +11,7 @@ mod activity;
 mod apply;
 mod authorship;
 mod entries;
+mod footprint;
 mod log;
 mod looking;
 mod recorder;
@@ -255,7 +256,12 @@ impl Extension for Checkpoints {
             })
             .await;
         }
-        *self.command.lock() = Some(recorder.before_command());
+        let (started, touch_list) = recorder.before_command();
+        *self.command.lock() = Some(started);
+        // Any other action has no list, and so may have changed anything.
+        if intent.access.iter().any(|access| matches!(access, Access::Command { .. })) {
+            *self.session.next_touch_list().lock() = touch_list;
+        }
     }
 
     async fn after_tool(&self, _request: &Request, intent: &Intent, _output: &mut Output) {

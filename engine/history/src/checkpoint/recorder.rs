@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use mcode_agent::{CancellationToken, Severity};
+use mcode_sandbox::TouchList;
 use mcode_session::Session;
 
 use super::activity::{self, ActivityLog, Edit, Others, Span};
-use super::authorship::{Evidence, OwnActions};
+use super::authorship::{Evidence, OwnActions, OwnCommand};
 use super::log::{Change, Log, Record};
 use super::repository::RepositoryState;
 use super::store::{BlobStore, LOCK_WAIT};
@@ -110,19 +111,18 @@ impl Recorder {
         self.open.as_ref().is_none_or(|open| matches!(open.baseline, Baseline::NoCommandYet))
     }
 
-    pub(super) fn before_command(&mut self) -> SystemTime {
+    pub(super) fn before_command(&mut self) -> (SystemTime, Option<Arc<TouchList>>) {
         // A command in a subfolder may still change the whole checkout.
         let started = self.activity.start(&self.session.workspace.root);
-        self.own.commands.push(Span { started, ended: None });
-        started
+        let list = Arc::new(TouchList::new(self.activity.touch_list_file(started)));
+        self.own.commands.push(OwnCommand { span: Span { started, ended: None }, list: list.clone() });
+        (started, self.open.as_ref().and_then(Open::tree).map(|_| list))
     }
 
     pub(super) fn after_command(&mut self, started: SystemTime) {
         self.activity.end(started);
         self.last_action = Instant::now();
-        if let Some(span) = self.own.commands.iter_mut().rfind(|span| span.started == started) {
-            span.ended = Some(SystemTime::now());
-        }
+        self.own.end_command(started);
     }
 
     pub(super) fn take_baseline(&mut self) {
@@ -378,8 +378,10 @@ impl Recorder {
         if versions.is_empty() {
             return;
         }
-        let others = Others::read(&self.session.engine.paths.state, self.session.id.as_str(), since);
-        let evidence = Evidence { since, own: &self.own, others };
+        let state_dir = &self.session.engine.paths.state;
+        let others = Others::read(state_dir, self.session.id.as_str(), since);
+        let others = others.with_footprints(state_dir, &self.session.workspace.root);
+        let evidence = Evidence::new(since, &self.own, others);
         let mut edits = Vec::new();
         for (path, now) in versions {
             edits.extend(changes.get_mut(&path).and_then(|change| evidence.account_for(&path, change, now)));

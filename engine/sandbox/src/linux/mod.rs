@@ -133,6 +133,9 @@ impl Sandbox {
         let mut proxy_port = None;
         if abilities.broker {
             program.line = Some(Line::open(self.loopback.clone(), supervisor)?);
+            // Without a list, it is only not known what the command has changed.
+            let touch_list = program.touch_list.as_ref().and_then(|list| list.create().ok());
+            program.extra_fds.extend(touch_list.map(|file| (unix::wire::Launch::TOUCH_LIST, file.into())));
         } else if let Some(supervisor) = supervisor {
             proxy_port = supervise_without_broker(&*supervisor, confinement, &enclosure.warden).await?;
         }

@@ -93,9 +93,9 @@ impl Confined {
     }
 
     /// `line` leads to the command's supervisor.
-    pub fn spawn(&self, command: Command, line: Option<OwnedFd>) -> io::Result<Child> {
+    pub fn spawn(&self, command: Command, line: Option<OwnedFd>, touch_list: Option<OwnedFd>) -> io::Result<Child> {
         if let Some(broker) = &self.broker {
-            broker.serve(line);
+            broker.serve(line, touch_list);
         }
         self.commands.send(command).map_err(|_| io::ErrorKind::BrokenPipe)?;
         self.children.recv().map_err(io::Error::other)?
@@ -104,7 +104,7 @@ impl Confined {
     /// The command and all that it started have ended.
     pub fn finish(&self) {
         if let Some(broker) = &self.broker {
-            broker.serve(None);
+            broker.serve(None, None);
         }
     }
 }

@@ -115,7 +115,12 @@ impl Confined {
         match setup {}
     }
 
-    pub fn spawn(&self, _: std::process::Command, _line: Option<OwnedFd>) -> io::Result<std::process::Child> {
+    pub fn spawn(
+        &self,
+        _: std::process::Command,
+        _line: Option<OwnedFd>,
+        _touch_list: Option<OwnedFd>,
+    ) -> io::Result<std::process::Child> {
         match *self {}
     }
 

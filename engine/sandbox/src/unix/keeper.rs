@@ -59,10 +59,15 @@ fn start(launch: Launch, fds: Vec<OwnedFd>, confined: Option<&Confined>) -> io::
     // Opened here, because a descriptor from outside the sandbox would lead back to a writable `/dev`.
     command.stdin(std::fs::File::open("/dev/null")?);
     let mut line = None;
+    let mut touch_list = None;
     for (number, fd) in launch.fd_numbers.into_iter().zip(fds) {
         match number {
             Launch::LINE => {
                 line = Some(fd);
+                continue;
+            }
+            Launch::TOUCH_LIST => {
+                touch_list = Some(fd);
                 continue;
             }
             0 => command.stdin(fd),
@@ -81,7 +86,7 @@ fn start(launch: Launch, fds: Vec<OwnedFd>, confined: Option<&Confined>) -> io::
         };
     }
     let child = match confined {
-        Some(confined) => confined.spawn(command, line)?,
+        Some(confined) => confined.spawn(command, line, touch_list)?,
         None => command.spawn()?,
     };
     Ok(Pid::from_child(&child))

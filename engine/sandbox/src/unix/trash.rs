@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::wire;
-use crate::{Confinement, FileRule, Program, Refusal, Supervisor, system};
+use crate::{Confinement, FileRule, Program, Refusal, Supervisor, Touch, TouchKind, TouchList, system};
 
 /// A number that scripts have no habit of using.
 const TRASH_FD: RawFd = 97;
@@ -37,10 +37,11 @@ pub(crate) fn connect_trash(
         let (line, theirs) = wire::pair()?;
         program.extra_fds.push((TRASH_FD, theirs));
         let confinement = confinement.cloned();
+        let touch_list = program.touch_list.clone();
         tokio::spawn(async move {
             while let Ok(caller) = wire::take_fd(&line).await {
                 // A failure closes the caller's socket, and the caller reports it.
-                let _ = serve(caller.into(), confinement.clone(), supervisor.clone()).await;
+                let _ = serve(caller.into(), confinement.clone(), supervisor.clone(), touch_list.clone()).await;
             }
         });
     }
@@ -51,6 +52,7 @@ async fn serve(
     caller: UnixStream,
     confinement: Option<Arc<Confinement>>,
     supervisor: Option<Arc<dyn Supervisor>>,
+    touch_list: Option<Arc<TouchList>>,
 ) -> io::Result<()> {
     let mut caller = wire::into_async(caller)?;
     let mut request = Vec::new();
@@ -71,13 +73,22 @@ async fn serve(
                 }
                 Err("Read-only file system".to_owned())
             }
-            _ => system::move_to_trash(path)
+            _ => move_to_trash(path, touch_list.as_deref())
                 .map(|()| Removal::Trashed)
                 .map_err(|error| format!("not moved to the trash: {error}; /bin/rm deletes for good")),
         };
         paths.map(|path| discard(OsStr::from_bytes(path).as_ref())).collect::<Vec<_>>()
     });
     caller.write_all(&serde_json::to_vec(&outcomes.await?)?).await
+}
+
+fn move_to_trash(path: &Path, touch_list: Option<&TouchList>) -> io::Result<()> {
+    let touch = Touch::start(path, TouchKind::Moved);
+    system::move_to_trash(path)?;
+    if let Some(list) = touch_list {
+        list.add(touch);
+    }
+    Ok(())
 }
 
 /// The `rm` helper's side. `paths` are absolute, with no link before their last part.

@@ -50,6 +50,8 @@ pub(crate) struct Launch {
 impl Launch {
     /// In place of a number, for the descriptor that leads from the broker to the supervisor.
     pub const LINE: RawFd = -1;
+    /// The same, for the file in which the broker lists what the program changes.
+    pub const TOUCH_LIST: RawFd = -2;
 
     /// Each field is a letter for its kind, its bytes and a NUL. JSON would need the bytes to be text.
     pub fn encode(&self) -> io::Result<Vec<u8>> {

@@ -13,7 +13,7 @@ use mcode_audit::{Audit, ConfigChange};
 use mcode_host::path::name_from;
 use mcode_net::{Connection, Destination, Gateway, Policy};
 use mcode_permissions::{Connections, Permissions};
-use mcode_sandbox::{Confinement, Refusal, Supervisor, Watched};
+use mcode_sandbox::{Confinement, Refusal, Supervisor, TouchList, Watched};
 use mcode_session::{Session, blocking};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -36,6 +36,7 @@ pub(crate) struct Confined {
     checking: tokio::sync::Mutex<()>,
     refusals: Mutex<Vec<Refusal>>,
     notes: Mutex<Vec<String>>,
+    touch_list: Option<Arc<TouchList>>,
 }
 
 impl Confined {
@@ -44,6 +45,7 @@ impl Confined {
         confinement: Arc<Confinement>,
         line: &str,
         stop: CancellationToken,
+        touch_list: Option<Arc<TouchList>>,
     ) -> Result<Arc<Self>, Failure> {
         let connections = Arc::new(Connections::of_command(&session, line)?);
         let records = session.engine.paths.state.join("audit").join(session.workspace.project.id());
@@ -60,6 +62,7 @@ impl Confined {
             checking: tokio::sync::Mutex::default(),
             refusals: Mutex::default(),
             notes: Mutex::default(),
+            touch_list,
         }))
     }
 
@@ -89,6 +92,11 @@ impl Confined {
         notes.iter().map(|note| format!("[Sandbox: {note}]")).collect()
     }
 
+    /// Files may change for this command out of the broker's sight.
+    fn give_up_touch_list(&self) {
+        self.touch_list.iter().for_each(|list| list.give_up());
+    }
+
     fn name(&self, path: &Path) -> String {
         mcode_host::text::one_line(&name_from(&self.session.cwd, path), 300)
     }
@@ -116,7 +124,11 @@ impl Supervisor for Confined {
 
     async fn may_use_socket(&self, path: &Path) -> bool {
         let connection = Connection { destination: Destination::Socket(path.to_owned()), resolved_from: None };
-        self.connections.permit(&connection).await.is_ok()
+        let is_permitted = self.connections.permit(&connection).await.is_ok();
+        if is_permitted {
+            self.give_up_touch_list();
+        }
+        is_permitted
     }
 
     async fn may_replace_git_config(&self, path: &Path, old: &[u8], new: &[u8]) -> bool {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use mcode_agent::{Access, FileChange, Intent, MessageId, Request, Severity, ToolFailure, ToolKind};
 use mcode_audit::SettingChange;
 use mcode_host::text::one_line;
-use mcode_sandbox::Shell;
+use mcode_sandbox::{Shell, Touch, TouchKind};
 use mcode_session::blocking;
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
@@ -46,6 +46,7 @@ impl Confined {
             self.permissions.forget_confinement();
         }
         for undone in findings.undone {
+            self.give_up_touch_list();
             self.tell(undone.replace(&format!("{}/", self.session.cwd.display()), ""));
         }
         let mut doubtful = self.accept_vouched_for(findings.settings).await;
@@ -118,7 +119,16 @@ impl Confined {
         let Err(reason) = self.ask_about(format!("Keep what a command did to {names}"), shown).await else {
             return self.accept(changes).await;
         };
-        let outcomes: Vec<_> = blocking(move || changes.iter().map(SettingChange::undo).collect()).await;
+        let touch_list = self.touch_list.clone();
+        let undo = move |change: &SettingChange| {
+            let touch = Touch::start(&change.path, TouchKind::Moved);
+            let outcome = change.undo();
+            if let Some(list) = &touch_list {
+                list.add(touch);
+            }
+            outcome
+        };
+        let outcomes: Vec<_> = blocking(move || changes.iter().map(undo).collect()).await;
         let fate = match outcomes.into_iter().find_map(Result::err) {
             None => "That was undone, and what the command wrote is in the trash".to_owned(),
             Some(error) => format!("Not all of that could be undone ({error}), so check it"),

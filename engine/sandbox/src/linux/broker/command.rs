@@ -1,6 +1,7 @@
 //! What the broker keeps for the command that is running, and its line to that command's supervisor.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
@@ -24,6 +25,7 @@ const MAX_REPORTS: usize = 64;
 pub(super) struct Command {
     /// `None` between commands.
     line: Option<UnixStream>,
+    pub touch_list: Option<File>,
     reported: Mutex<HashSet<Refusal>>,
     // Reading a caller's status is slow, so it is done only once some process of the command has changed these.
     pub changed_umask: AtomicBool,
@@ -37,8 +39,8 @@ pub(super) struct Command {
 pub(super) struct Conversation(UnixStream);
 
 impl Command {
-    pub fn new(line: Option<OwnedFd>) -> Self {
-        Self { line: line.map(UnixStream::from), ..Self::default() }
+    pub fn new(line: Option<OwnedFd>, touch_list: Option<OwnedFd>) -> Self {
+        Self { line: line.map(UnixStream::from), touch_list: touch_list.map(File::from), ..Self::default() }
     }
 
     pub fn hang_up(&self) {

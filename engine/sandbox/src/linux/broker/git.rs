@@ -214,6 +214,7 @@ impl Call<'_> {
         if !self.command.agrees(&Request::ReplaceConfig { path: config.path.clone().into(), old, new: new.clone() }) {
             return Err(rustix::io::Errno::ROFS);
         }
+        self.will_touch(config, Change::MoveIn);
         let folder = config.folder()?;
         let temporary = temporary_name();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;

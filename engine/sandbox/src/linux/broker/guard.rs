@@ -88,6 +88,7 @@ impl Call<'_> {
         if is_within_any(path, &confinement.workspace) {
             self.permit_in_repository(entry, change)?;
         }
+        self.will_touch(entry, change);
         Ok(())
     }
 

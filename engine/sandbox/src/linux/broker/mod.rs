@@ -20,8 +20,9 @@ mod resolve;
 mod signals;
 mod sockets;
 pub(super) mod syscall;
+mod touches;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -38,6 +39,7 @@ use self::command::Command;
 use self::listener::{Listener, Notification, Outcome, Reply};
 use self::syscall::{Operation, Syscall};
 use super::Setup;
+use crate::Touch;
 
 /// A thread is busy for as long as its call waits, for the user or for the other end of a FIFO.
 const MAX_THREADS: usize = 128;
@@ -68,6 +70,8 @@ struct Call<'a> {
     caller: Caller<'a>,
     /// Whether a path led through the project's copy of a cache.
     named_copy: Cell<bool>,
+    /// The changes that it has been permitted.
+    touches: RefCell<Vec<Touch>>,
 }
 
 impl Broker {
@@ -98,8 +102,8 @@ impl Broker {
     }
 
     /// Forgets the last command. `line` leads to the supervisor of the next, if one is about to start.
-    pub fn serve(&self, line: Option<OwnedFd>) {
-        let last = std::mem::replace(&mut *self.command.lock(), Arc::new(Command::new(line)));
+    pub fn serve(&self, line: Option<OwnedFd>, touch_list: Option<OwnedFd>) {
+        let last = std::mem::replace(&mut *self.command.lock(), Arc::new(Command::new(line, touch_list)));
         last.hang_up();
         self.undelivered.lock().clear();
     }
@@ -145,8 +149,12 @@ impl Broker {
     fn answer(&self, notification: &Notification) -> Outcome {
         let command = self.command.lock().clone();
         let caller = Caller::new(&self.listener, notification);
-        let call = Call { broker: self, command: &command, caller, named_copy: Cell::new(false) };
+        let call =
+            Call { broker: self, command: &command, caller, named_copy: Cell::new(false), touches: RefCell::default() };
         let reply = notification.syscall.operation().ok_or(Errno::NOSYS).and_then(|operation| call.perform(operation));
+        if reply.is_ok() {
+            call.list_touches();
+        }
         self.listener.hand_over(notification, reply)
     }
 }

@@ -12,6 +12,8 @@ mod random_writers;
 mod removing;
 #[cfg(unix)]
 pub mod rewind;
+#[cfg(target_os = "linux")]
+mod sandboxed;
 #[cfg(unix)]
 mod storage;
 #[cfg(unix)]

@@ -7,7 +7,7 @@ use std::fs;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use mcode_conformance::{Acp, Hold, PendingTurn, Scenario, Step, Version, bash, edit, say};
+use mcode_conformance::{Acp, Hold, PendingTurn, Scenario, Step, Version, bash, edit, eventually, say};
 use serde_json::{Value, json};
 
 use super::rewind::let_file_times_advance;
@@ -29,6 +29,8 @@ struct Side {
 
 struct World {
     seed: u64,
+    /// If so, the user also acts while commands run.
+    is_sandboxed: bool,
     random: Rng,
     scenario: Scenario,
     sides: [Side; 2],
@@ -41,10 +43,11 @@ struct World {
 }
 
 impl World {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, is_sandboxed: bool) -> Self {
         let replies = Arc::new(Mutex::new(Vec::<Step>::new()));
         let for_model = replies.clone();
-        let scenario = Scenario::new().config("permissionMode: bypassPermissions").file(".gitignore", ".env\n");
+        let config = if is_sandboxed { "" } else { "permissionMode: bypassPermissions" };
+        let scenario = Scenario::new().config(config).file(".gitignore", ".env\n");
         let scenario = scenario.model_fn(move |_| for_model.lock().unwrap().remove(0));
         for file in &FILES[..5] {
             scenario.write(file, format!("{FIRST_LINE}user {file}\n"));
@@ -54,7 +57,18 @@ impl World {
             Side { session: acp.new_session(), acp, turn: None }
         });
         let random = Rng::with_seed(seed);
-        Self { seed, random, scenario, sides, replies, written: 0, story: Vec::new(), conflicts: 0, clean_rewinds: 0 }
+        Self {
+            seed,
+            is_sandboxed,
+            random,
+            scenario,
+            sides,
+            replies,
+            written: 0,
+            story: Vec::new(),
+            conflicts: 0,
+            clean_rewinds: 0,
+        }
     }
 
     fn files(&self) -> Files {
@@ -75,12 +89,31 @@ impl World {
         let create = format!("mkdir -p $(dirname {file}); [ -e {file} ] || echo start > {file}");
         match self.random.u8(..8) {
             0 | 1 => format!("{create}; echo '{line}' >> {file}"),
-            2 => format!("{create}; (cat {file}; echo '{line}') > ../new; mv ../new {file}"),
+            2 => format!("{create}; (cat {file}; echo '{line}') > ../tmp/new; mv ../tmp/new {file}"),
             3 | 4 => format!("[ -e {other} ] || mv {file} {other}"),
             5 => "if [ ! -e e ]; then mv d e; elif [ ! -e d ]; then mv e d; fi".to_owned(),
             6 => format!("echo /{} >> .gitignore", self.random.choice([file, "d", "e"]).unwrap()),
             _ => ": > .gitignore".to_owned(),
         }
+    }
+
+    /// A command that waits for the user to act, before its own change or after it.
+    fn command_around_user(&mut self, side: usize) -> (Step, String) {
+        let command = self.random_command(SESSIONS[side]);
+        let mut users_command = self.random_command("user");
+        let signal = format!("../tmp/go-{}", self.written);
+        let wait = format!("touch ../tmp/waits; until [ -e {signal} ]; do sleep 0.02; done");
+        let mut line = format!("{wait}; {command}");
+        if self.random.bool() {
+            line = format!("{command}; {wait}");
+            // A write in place, to a file that the running command has opened, cannot be told from the command's.
+            if command.contains('>') {
+                let file = FILES[self.random.usize(..FILES.len())];
+                users_command = format!("sed -i '$a {}' {file}", self.new_line("user"));
+            }
+        }
+        self.story.push(format!("{} runs {line}, and meanwhile the user {users_command}", SESSIONS[side]));
+        (bash(line), format!("sleep 0.05; {users_command}; sleep 0.05; rm ../tmp/waits; touch {signal}"))
     }
 
     fn random_call(&mut self, side: usize) -> Step {
@@ -97,7 +130,12 @@ impl World {
 
     /// Lets one session make a call, in its open turn or a new one. The turn then waits, while others act.
     fn act(&mut self, side: usize) {
-        let call = self.random_call(side);
+        let (call, meanwhile) = if self.is_sandboxed && self.random.bool() {
+            let (call, meanwhile) = self.command_around_user(side);
+            (call, Some(meanwhile))
+        } else {
+            (self.random_call(side), None)
+        };
         let hold = Hold::new();
         // A held reply cannot be decided later, so it is a call that changes nothing.
         let held = Step::default().hold(&hold).and(bash(format!("ls .gitignore; echo {}", self.written)));
@@ -110,6 +148,10 @@ impl World {
             }
             None => acp.start_prompt(session, "go"),
         };
+        if let Some(line) = meanwhile {
+            eventually("the command to wait", || self.scenario.exists("../tmp/waits"));
+            self.scenario.program("sh").args(["-c", &line]).output().unwrap();
+        }
         hold.wait_until_reached();
         *turn = Some((pending, hold));
     }
@@ -173,14 +215,23 @@ impl World {
 
 #[test]
 fn no_rewind_loses_a_line_for_good_or_takes_anothers_without_a_conflict() {
+    // Each of these goes through a rename or an order of edits that few seeds reach.
+    check_seeds([11, 14, 123, 131], false);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn in_the_sandbox_that_also_holds_for_what_the_user_does_while_a_command_runs() {
+    check_seeds([11], true);
+}
+
+fn check_seeds(rare_seeds: impl IntoIterator<Item = u64>, is_sandboxed: bool) {
     let seeds = std::env::var("MCODE_TEST_SEEDS").map_or(3, |count| count.parse().unwrap());
     let first_seed: u64 = std::env::var("MCODE_TEST_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    // Each of these goes through a rename or an order of edits that few seeds reach.
-    let rare_seeds = [11, 14, 123, 131];
     let mut conflicts = 0;
     let mut clean_rewinds = 0;
     for seed in (first_seed..first_seed + seeds).chain(rare_seeds) {
-        let mut world = World::new(seed);
+        let mut world = World::new(seed, is_sandboxed);
         for _ in 0..30 {
             let side = world.random.usize(..2);
             match world.random.u8(..10) {

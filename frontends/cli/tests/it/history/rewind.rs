@@ -20,7 +20,10 @@ pub struct Story {
 
 impl Story {
     pub fn new(scenario: Scenario) -> Self {
-        let scenario = scenario.config("permissionMode: bypassPermissions");
+        Self::in_default_mode(scenario.config("permissionMode: bypassPermissions"))
+    }
+
+    pub fn in_default_mode(scenario: Scenario) -> Self {
         let mut acp = scenario.acp(Version::V2);
         Self { session: acp.new_session(), scenario, acp }
     }

@@ -59,16 +59,16 @@ fn an_edit_that_waited_is_made_on_the_present_text_and_rewound_without_the_other
 
 impl Story {
     /// A turn of one command, which runs `first`, waits for `meanwhile` and then runs `last`.
-    fn turn_around(&mut self, first: &str, meanwhile: impl FnOnce(&mut Self), last: &str) {
-        let command = format!("{first}; touch ../started; until [ -e ../go-on ]; do sleep 0.02; done; {last}");
+    pub fn turn_around(&mut self, first: &str, meanwhile: impl FnOnce(&mut Self), last: &str) {
+        let command = format!("{first}; touch ../tmp/started; until [ -e ../tmp/go-on ]; do sleep 0.02; done; {last}");
         self.scenario.server().push([bash(command)]);
         let turn = self.acp.start_prompt(&self.session, "go");
-        eventually("the command to start", || self.scenario.exists("../started"));
+        eventually("the command to start", || self.scenario.exists("../tmp/started"));
         let_file_times_advance();
         meanwhile(self);
         let_file_times_advance();
         self.scenario.server().push([say("Done.")]);
-        self.scenario.write("../go-on", "");
+        self.scenario.write("../tmp/go-on", "");
         self.acp.finish(turn);
     }
 

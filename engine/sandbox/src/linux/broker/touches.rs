@@ -1,0 +1,30 @@
+//! Adds the changes that a call makes in the workspace to the command's list.
+
+use super::Call;
+use super::guard::{Change, is_within_any};
+use super::resolve::Entry;
+use crate::{Touch, TouchKind};
+
+impl Call<'_> {
+    pub(super) fn will_touch(&self, entry: &Entry, change: Change) {
+        // Another name of the file may be in the workspace.
+        let has_other_names = !entry.is_folder() && entry.file.as_ref().is_some_and(|file| file.stat.st_nlink > 1);
+        let matters = has_other_names || is_within_any(&entry.path, &self.broker.setup.confinement.workspace);
+        if self.command.touch_list.is_none() || !matters {
+            return;
+        }
+        let kind = match change {
+            Change::Write => TouchKind::Opened,
+            Change::MoveIn | Change::MoveOut => TouchKind::Moved,
+            Change::Attributes | Change::MakeFolder | Change::MakeLink | Change::Remove => TouchKind::Other,
+        };
+        self.touches.borrow_mut().push(Touch::start(&entry.path, kind));
+    }
+
+    /// The call has succeeded, and its caller is still waiting.
+    pub(super) fn list_touches(&self) {
+        if let Some(list) = &self.command.touch_list {
+            self.touches.take().into_iter().for_each(|touch| touch.finish(list));
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The list of what one confined command has changed, by which its work is told from everyone else's.
+//!
+//! The broker appends a line for each change. Nobody is woken for that, and any process can read the list meanwhile.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use mcode_host::platform;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+/// A list that is longer than this has been given up.
+const MAX_LIST_BYTES: u64 = 32 << 20;
+
+/// One change to one path.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Touch {
+    pub path: PathBuf,
+    pub kind: TouchKind,
+    pub started: SystemTime,
+    pub ended: SystemTime,
+    pub before: Option<Sighting>,
+    pub after: Option<FileId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum TouchKind {
+    /// The command may write the file from now until it ends.
+    Opened,
+    /// What is below the path came or went with it.
+    Moved,
+    Other,
+}
+
+/// A file under any of its names. File systems hand a freed inode's number straight out again, hence the birth time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileId(u64, Option<SystemTime>);
+
+/// What was at a path at one moment.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Sighting {
+    pub id: FileId,
+    /// `None` for a folder, whose time follows what is in it.
+    pub changed: Option<SystemTime>,
+}
+
+impl Sighting {
+    pub fn of(path: &Path) -> Option<Self> {
+        let metadata = path.symlink_metadata().ok()?;
+        let facts = platform::file_facts(&metadata);
+        let id = FileId(facts.inode, metadata.created().ok());
+        Some(Self { id, changed: (!metadata.is_dir()).then_some(facts.changed) })
+    }
+}
+
+impl Touch {
+    /// Call this just before the change, and [`Self::finish`] once it has been made.
+    pub fn start(path: &Path, kind: TouchKind) -> Self {
+        let before = Sighting::of(path);
+        let now = SystemTime::now();
+        Self { path: path.to_owned(), kind, started: now, ended: now, before, after: None }
+    }
+
+    /// `list` is open for appending.
+    pub fn finish(mut self, mut list: &File) {
+        self.ended = SystemTime::now();
+        self.after = Sighting::of(&self.path).map(|it| it.id);
+        // This fails for a name that is not UTF-8, which checkpoints do not cover either.
+        let Ok(mut line) = serde_json::to_vec(&self) else { return };
+        line.push(b'\n');
+        let is_full = list.metadata().is_ok_and(|metadata| metadata.len() > MAX_LIST_BYTES);
+        if !is_full && list.write_all(&line).is_err() {
+            give_up(list);
+        }
+    }
+
+    /// Returns `None` if it is not known what the command has changed.
+    pub fn read_list(file: &Path) -> Option<Vec<Self>> {
+        let mut list = File::open(file).ok()?;
+        if list.metadata().ok()?.len() > MAX_LIST_BYTES {
+            return None;
+        }
+        let mut bytes = Vec::new();
+        list.read_to_end(&mut bytes).ok()?;
+        // The last line may be only partly written.
+        let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        lines.map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+}
+
+/// Making a hole takes no space, so this works on a full disk.
+fn give_up(list: &File) {
+    let _ = list.set_len(MAX_LIST_BYTES + 1);
+}
+
+/// The engine's side of a list. Its file exists only if a broker has served the command.
+#[derive(Debug)]
+pub struct TouchList {
+    pub file: PathBuf,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Progress {
+    NotStarted,
+    Running,
+    /// The command and all that it started had ended by then.
+    Ended(SystemTime),
+}
+
+impl TouchList {
+    pub fn new(file: PathBuf) -> Self {
+        Self { file, progress: Mutex::new(Progress::NotStarted) }
+    }
+
+    pub fn progress(&self) -> Progress {
+        *self.progress.lock()
+    }
+
+    pub fn set_progress(&self, progress: Progress) {
+        *self.progress.lock() = progress;
+    }
+
+    /// Creates the file for the broker.
+    pub fn create(&self) -> io::Result<File> {
+        File::options().append(true).create_new(true).open(&self.file)
+    }
+
+    fn open(&self) -> Option<File> {
+        File::options().append(true).open(&self.file).ok()
+    }
+
+    /// Adds a change that the engine has made for the command.
+    pub fn add(&self, touch: Touch) {
+        if let Some(list) = self.open() {
+            touch.finish(&list);
+        }
+    }
+
+    /// Says that files may have changed for the command out of the broker's sight.
+    pub fn give_up(&self) {
+        self.open().iter().for_each(give_up);
+    }
+}

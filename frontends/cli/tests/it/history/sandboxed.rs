@@ -1,0 +1,107 @@
+//! In the default mode the sandbox sees what a command changes, so nobody else's work is taken for the command's.
+
+use mcode_conformance::{Permit, Scenario, Version, bash, call, edit, eventually, say};
+use serde_json::json;
+
+use super::rewind::{Story, lines};
+
+fn user_runs(story: &Story, line: &str) {
+    assert!(story.scenario.program("sh").args(["-c", line]).status().unwrap().success());
+}
+
+fn rewind_files(story: &mut Story) -> Vec<String> {
+    lines(&story.rewind(json!({"scope": "files"})))
+}
+
+#[test]
+fn what_the_user_saves_makes_moves_and_deletes_during_a_command_stays() {
+    let files = ["ours", "saved", "replaced", "moved", "deleted"];
+    let mut story = Story::in_default_mode(files.iter().fold(Scenario::new(), |it, name| it.file(name, "1\n")));
+    let user = "echo 2 > saved; sed -i s/1/2/ replaced; mv moved there; rm deleted; mkdir dir; echo 2 > dir/new";
+    story.turn_around("echo 2 > ours", |story| user_runs(story, user), "cat saved > dir/copy");
+
+    assert_eq!(rewind_files(&mut story), ["delete dir/copy", "restore ours"]);
+    let texts = ["ours", "saved", "replaced", "there", "dir/new"].map(|name| story.scenario.read(name));
+    assert_eq!(texts, ["1\n", "2\n", "2\n", "1\n", "2\n"]);
+    assert!(["moved", "deleted", "dir/copy"].iter().all(|name| !story.scenario.exists(name)));
+}
+
+#[test]
+fn a_file_that_both_changed_during_a_command_is_a_conflict() {
+    let files = ["edited", "first", "renamed", "replaced", "second", "d/before", "d/ours", "f/after"];
+    let mut story = Story::in_default_mode(files.iter().fold(Scenario::new(), |it, name| it.file(name, name)));
+    let first = "echo 2 >> replaced; sed -i s/s/S/ second; mv f g";
+    let user = "for name in first renamed second d/before g/after; do echo mine >> $name; done; sed -i s/2/3/ replaced";
+    let last = "echo 2 >> first; mv renamed there; mv d e; sed -i s/e/E/ edited";
+    story.turn_around(first, |story| user_runs(story, user), last);
+
+    let steps = rewind_files(&mut story);
+    let conflicts =
+        ["restore first", "delete there", "restore replaced", "restore second", "delete e/before", "delete g/after"];
+    for step in conflicts {
+        assert!(steps.contains(&format!("conflict {step}")), "{step}: {steps:?}");
+    }
+    for step in ["restore edited", "delete e/ours", "recreate d/ours"] {
+        assert!(steps.contains(&step.to_owned()), "{step}: {steps:?}");
+    }
+}
+
+#[test]
+fn every_way_in_which_a_command_changes_files_is_taken_back_without_a_conflict() {
+    let files = ["a", "b", "c", "linked", "mode", "d/deep/a", "trashed/deep/a", "e/a"];
+    let mut story = Story::in_default_mode(files.iter().fold(Scenario::new(), |it, name| it.file(name, name)));
+    user_runs(&story, "ln linked twin");
+    let before = story.tree();
+    let commands = [
+        "exec 3>> a; mv a z; sleep 0.1; echo late >&3; echo more >> linked; chmod +x mode",
+        "echo 2 >> d/deep/a; mv d moved; rm -r trashed; /bin/rm b; ln -s c link; truncate -s 0 c",
+        "mkdir -p n/m; echo 1 > $TMPDIR/t; mv $TMPDIR/t n/m/t; cp -a e copy; mv e f; sed -i s/a/b/ f/a",
+        "for n in 1 2 3 4; do (for m in 1 2 3 4; do echo $n >> log; done) & done; wait",
+    ];
+    story.turn("go", [edit("e/a", "e", "E")].into_iter().chain(commands.map(bash)));
+    assert!(story.scenario.exists("log") && story.scenario.exists("f/a") && !story.scenario.exists("trashed"));
+
+    let steps = rewind_files(&mut story);
+    assert!(steps.iter().all(|step| !step.starts_with("conflict")), "{steps:?}");
+    assert_eq!(story.tree(), before);
+}
+
+#[test]
+fn what_a_background_task_writes_through_a_file_that_it_opened_earlier_is_the_sessions() {
+    let mut story = Story::in_default_mode(Scenario::new());
+    let task = "exec > log; until [ -e ../tmp/started ]; do sleep 0.02; done; echo late";
+    story.turn("start", [call("bash", json!({"command": format!("{task}; sleep 600"), "run_in_background": true}))]);
+    let has_written = |story: &mut Story| eventually("the task to write", || story.scenario.read("log") == "late\n");
+    story.turn_around("true", has_written, "true");
+
+    assert_eq!(rewind_files(&mut story), ["restore log"]);
+}
+
+#[test]
+fn commands_of_two_sessions_at_once_conflict_only_over_a_file_that_both_wrote() {
+    let mut story = Story::in_default_mode(Scenario::new().file("theirs", "1").file("both", "1"));
+    let mut other = story.scenario.acp(Version::V2);
+    let other_session = other.new_session();
+    let others_turn = |story: &mut Story| {
+        story.scenario.server().push([bash("echo 2 > theirs; echo 2 >> both"), say("Done.")]);
+        other.prompt(&other_session, "go");
+    };
+    story.turn_around("touch ours; echo 3 >> both", others_turn, "true");
+
+    let report = story.rewind(json!({"scope": "files"}));
+    assert_eq!(lines(&report), ["conflict restore both", "delete ours"]);
+    assert_eq!(report["files"][0]["changedBy"], other_session);
+    let report = other.call("_mcode/session/rewind", json!({"sessionId": other_session, "scope": "files"}));
+    assert_eq!(lines(&report), ["conflict restore both", "restore theirs"]);
+}
+
+#[test]
+fn what_a_subagent_or_a_command_outside_the_sandbox_changes_is_taken_back() {
+    let mut story = Story::in_default_mode(Scenario::new());
+    story.acp.permit(Permit::Once);
+    let task = call("task", json!({"agent_name": "worker", "description": "make", "prompt": "make"}));
+    let outside = call("bash", json!({"command": "touch outside", "leave_sandbox": "to test"}));
+    story.turn("go", [task, bash("touch delegated"), say("Made."), outside, bash("touch inside")]);
+
+    assert_eq!(rewind_files(&mut story), ["delete delegated", "delete inside", "delete outside"]);
+}
