@@ -97,8 +97,10 @@ impl Fetcher {
     async fn follow(&self, mut url: Url) -> Result<Response, ToolFailure> {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.get(&url).await?;
-            let location = response.headers().get(LOCATION);
-            let (Some(location), true) = (location, response.status().is_redirection()) else { return Ok(response) };
+            if !response.status().is_redirection() {
+                return Ok(response);
+            }
+            let Some(location) = response.headers().get(LOCATION) else { return Ok(response) };
             let next = url.join(&String::from_utf8_lossy(location.as_bytes())).ok().filter(is_web_url);
             let next = next.ok_or_else(|| format!("{url} redirects to something that is not HTTP(S)."))?;
             if next.origin() != url.origin() {

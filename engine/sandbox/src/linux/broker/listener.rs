@@ -18,8 +18,14 @@ pub(super) enum Reply {
     /// The kernel runs the call. The command may have changed its memory by then, so this is only for a call that was
     /// judged by its registers, or that the kernel confines by itself.
     Continue,
-    /// The call returns a copy of this descriptor.
+    /// The call returns a copy of this descriptor. Ours is closed first, or a program that the command had just written
+    /// would be "busy" when it tried to run it.
     Descriptor {
+        fd: OwnedFd,
+        closes_on_exec: bool,
+    },
+    /// The same, in one step. This is quicker, and the command goes on while our copy is still open.
+    ForReading {
         fd: OwnedFd,
         closes_on_exec: bool,
     },
@@ -31,6 +37,8 @@ pub(super) enum Outcome {
     Value(i64),
     Error(Errno),
     Continue,
+    /// The command has its result already.
+    Sent,
 }
 
 pub(super) struct Listener(OwnedFd);
@@ -57,30 +65,34 @@ impl Listener {
         self.request(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { notification.id }).map(drop)
     }
 
-    /// Our copy of a descriptor is closed before the command goes on. Otherwise a program that it had just written
-    /// would be "busy" when it tried to run it.
+    /// Hands over the descriptor that `reply` may hold.
     pub fn hand_over(&self, notification: &Notification, reply: Result<Reply>) -> Outcome {
-        match reply {
-            Ok(Reply::Done) => Outcome::Value(0),
-            Ok(Reply::Continue) => Outcome::Continue,
-            Ok(Reply::Descriptor { fd, closes_on_exec }) => {
-                let mut addition = libc::seccomp_notif_addfd {
-                    id: notification.id,
-                    flags: 0,
-                    srcfd: fd.as_raw_fd() as u32,
-                    newfd: 0,
-                    newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
-                };
-                self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition).map_or_else(Outcome::Error, Outcome::Value)
+        let add = |fd: OwnedFd, closes_on_exec: bool, flags: libc::c_ulong| {
+            let mut addition = libc::seccomp_notif_addfd {
+                id: notification.id,
+                flags: flags as u32,
+                srcfd: fd.as_raw_fd() as u32,
+                newfd: 0,
+                newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+            };
+            self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition)
+        };
+        let outcome = reply.and_then(|reply| match reply {
+            Reply::Done => Ok(Outcome::Value(0)),
+            Reply::Continue => Ok(Outcome::Continue),
+            Reply::Descriptor { fd, closes_on_exec } => add(fd, closes_on_exec, 0).map(Outcome::Value),
+            Reply::ForReading { fd, closes_on_exec } => {
+                add(fd, closes_on_exec, libc::SECCOMP_ADDFD_FLAG_SEND).map(|_| Outcome::Sent)
             }
-            Err(error) => Outcome::Error(error),
-        }
+        });
+        outcome.unwrap_or_else(Outcome::Error)
     }
 
     /// Fails if the thread has stopped waiting.
     pub fn send(&self, notification: &Notification, outcome: Outcome) -> Result<()> {
         let mut response = libc::seccomp_notif_resp { id: notification.id, val: 0, error: 0, flags: 0 };
         match outcome {
+            Outcome::Sent => return Ok(()),
             Outcome::Value(value) => response.val = value,
             Outcome::Error(error) => response.error = -error.raw_os_error(),
             Outcome::Continue => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,

@@ -37,6 +37,7 @@ impl Call<'_> {
         if flags.contains(OFlags::CREATE) && text.as_encoded_bytes().ends_with(b"/") {
             return Err(Errno::ISDIR);
         }
+        let closes_on_exec = flags.contains(OFlags::CLOEXEC);
         let is_exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
         let follows = !flags.contains(OFlags::NOFOLLOW) && !is_exclusive;
         for _ in 0..MAX_ATTEMPTS {
@@ -50,9 +51,8 @@ impl Call<'_> {
             };
             match opened {
                 Err(Errno::EXIST) if !is_exclusive => {}
-                opened => {
-                    return Ok(Reply::Descriptor { fd: opened?, closes_on_exec: flags.contains(OFlags::CLOEXEC) });
-                }
+                opened if only_reads => return Ok(Reply::ForReading { fd: opened?, closes_on_exec }),
+                opened => return Ok(Reply::Descriptor { fd: opened?, closes_on_exec }),
             }
         }
         Err(Errno::EXIST)
