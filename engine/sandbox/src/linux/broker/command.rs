@@ -7,7 +7,7 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -28,7 +28,7 @@ pub(super) struct Command {
     pub touch_list: Option<File>,
     reported: Mutex<HashSet<Refusal>>,
     // Reading a caller's status is slow, so it is done only once some process of the command has changed these.
-    pub changed_umask: AtomicBool,
+    pub changed_umask_bits: AtomicU32,
     pub changed_identity: AtomicBool,
     pub sockets: Mutex<Kept>,
     pub terminals: Mutex<Vec<Existing>>,
@@ -49,8 +49,9 @@ impl Command {
         }
     }
 
-    pub fn may_have_other_umask(&self) -> bool {
-        self.changed_umask.load(SeqCst)
+    /// Whether the umask of some process of the command would treat `mode` otherwise than the broker's does.
+    pub fn umask_may_differ_for(&self, mode: u32) -> bool {
+        self.changed_umask_bits.load(SeqCst) & mode != 0
     }
 
     pub fn ask(&self, request: &Request) -> io::Result<Conversation> {

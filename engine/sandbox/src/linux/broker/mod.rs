@@ -76,12 +76,18 @@ struct Call<'a> {
 
 impl Broker {
     /// `readable` is what Landlock lets commands read, beside the writable folders.
-    pub fn start(setup: Arc<Setup>, listener: OwnedFd, readable: Vec<PathBuf>) -> io::Result<Arc<Self>> {
+    pub fn start(setup: Arc<Setup>, listener: OwnedFd, mut readable: Vec<PathBuf>) -> io::Result<Arc<Self>> {
         let umask = rustix::process::umask(Mode::empty());
         rustix::process::umask(umask);
         let writable = setup.kernel_writable();
         let is_exposed = |hidden: &PathBuf| guard::is_within_any(hidden, &writable) && hidden.exists();
         let kernel_hides_all = !setup.confinement.unreadable.iter().any(is_exposed);
+        // Every program loads its libraries through these, and on most systems they are links into `/usr`.
+        for link in ["/bin", "/lib", "/lib64", "/sbin"].map(PathBuf::from) {
+            if link.canonicalize().is_ok_and(|target| guard::is_within_any(&target, &readable)) {
+                readable.push(link);
+            }
+        }
         let broker = Arc::new(Self {
             listener: Listener::new(listener),
             command: Mutex::default(),
@@ -186,7 +192,7 @@ impl Call<'_> {
             Operation::Connect { socket, address, length } => self.connect(socket, address, length),
             Operation::Signal { process } => self.signal(process),
             Operation::SetUmask { mask } => {
-                self.command.changed_umask.fetch_or(mask & 0o777 != self.broker.umask, SeqCst);
+                self.command.changed_umask_bits.fetch_or((mask & 0o777) ^ self.broker.umask, SeqCst);
                 Ok(Reply::Continue)
             }
             Operation::SetIdentity { is_only_root } => {

@@ -133,7 +133,7 @@ impl Call<'_> {
     /// The mode with which to create a file for the caller, whose umask may not be ours.
     pub(super) fn creation_mode(&self, wanted: u32) -> Result<Creation> {
         let own = self.broker.umask;
-        let theirs = if self.command.may_have_other_umask() { self.caller.umask()? } else { own };
+        let theirs = if self.command.umask_may_differ_for(wanted) { self.caller.umask()? } else { own };
         // The kernel applies our umask, or the folder's default ACL in its place.
         let mode = Mode::from_raw_mode(wanted & 0o7777 & !(theirs & !own));
         Ok(Creation { mode, masked_only_by_us: wanted & own & !theirs })
