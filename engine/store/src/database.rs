@@ -86,8 +86,12 @@ impl Store {
         let locks = self.locks();
         create_private_dir(&locks).map_err(file_error(&locks))?;
         let inode = self.inode();
-        if let Some(connection) = self.open_if_current()? {
-            return Ok(Opened { connection, inode });
+        match self.open_if_current() {
+            Ok(Some(connection)) => return Ok(Opened { connection, inode }),
+            Ok(None) => {}
+            // Another engine's recovery may have just moved the files. Under the lock, only a real failure repeats.
+            Err(StoreError::Sqlite(error)) if is_about_the_files(&error) => {}
+            Err(error) => return Err(error),
         }
         let _lock = self.lock_for_maintenance()?;
         if self.has_unfinished_recovery() {
@@ -224,6 +228,10 @@ fn format_of(connection: &Connection, path: &Path) -> Result<u32> {
         return Err(StoreError::Damaged(path.to_owned()));
     }
     Ok(found)
+}
+
+fn is_about_the_files(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly))
 }
 
 pub(crate) fn file_error(path: &Path) -> impl FnOnce(std::io::Error) -> StoreError {
