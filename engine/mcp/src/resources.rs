@@ -42,7 +42,8 @@ impl Tool for Resources {
             let names: Vec<_> = self.servers.iter().map(|server| server.name()).collect();
             return Err(format!("There is no MCP server `{name}`, only: {}.", names.join(", ")).into());
         };
-        let (uri, rules) = (uri.filter(|uri| !uri.is_empty()), self.rules.clone());
+        let uri = uri.filter(|uri| !uri.is_empty());
+        let rules = self.rules.clone();
         let title = one_line(&format!("{name}: {}", uri.as_deref().unwrap_or("list resources")), 300);
         // Named like the server's tools, so that a rule for all of those covers its resources too.
         let tools = [names::qualified(&name, NAME), names::plain(&server.definition().own_name, NAME)];

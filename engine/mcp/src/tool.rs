@@ -57,7 +57,8 @@ impl Tool for ServerTool {
     }
 
     async fn prepare(&self, arguments: Value, call: Call) -> Result<Action, ToolFailure> {
-        let ((server, offer), rules) = (self.find().await?, self.rules.clone());
+        let (server, offer) = self.find().await?;
+        let rules = self.rules.clone();
         let shown = if arguments == json!({}) { String::new() } else { arguments.to_string() };
         let title =
             one_line(&format!("{}: {} {}", server.name(), offer.name, mcode_host::text::head(&shown, 400)), 300);

@@ -80,7 +80,8 @@ impl Program {
         let code = unfenced(&code);
         let mut script = interpreter::start(code, setup).map_err(|failure| failure.message)?;
         let cancel = self.call.cancel.child_token();
-        let (mut report, mut running) = (Report::new(self.session.secrets()), FuturesUnordered::new());
+        let mut report = Report::new(self.session.secrets());
+        let mut running = FuturesUnordered::new();
         let cut_short = loop {
             tokio::select! {
                 biased;

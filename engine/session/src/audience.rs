@@ -110,7 +110,8 @@ impl Session {
     /// Tells `client` every stored entry, at the pace at which it reads them. Call [`Session::attach`] next, without
     /// waiting in between, and it misses nothing.
     pub async fn replay(&self, client: &dyn Client) -> Result<(), Failure> {
-        let (store, mut told) = (self.engine.store(), None);
+        let store = self.engine.store();
+        let mut told = None;
         while let Some(head) = self.head().map(|head| head.0).filter(|&head| Some(head) != told) {
             let path = store.path(Some(head), |entry| entry.parent == told).map_err(storage_failure)?;
             for read in journal::entries(store, &path) {

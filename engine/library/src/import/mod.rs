@@ -36,7 +36,9 @@ struct Original {
 
 /// Each session keeps its id, so a second import adds only what is new.
 pub async fn import(engine: &Arc<Engine>) -> Result<Imported, Failure> {
-    let (store, root, mut imported) = (engine.store(), engine.paths.data.join("v2"), Imported::default());
+    let store = engine.store();
+    let root = engine.paths.data.join("v2");
+    let mut imported = Imported::default();
     let database = root.join("sqlite").join(DATABASE);
     if !database.exists() {
         return Err(Failure::invalid(format!(

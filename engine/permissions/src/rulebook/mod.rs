@@ -67,7 +67,8 @@ impl Rulebook {
             Some(parent) => Self::load(parent, &Anchors::new(&parent.cwd, &paths.home))?.moved_to(anchors),
             None => Self::of_root(session, anchors).map_err(|error| Failure::new(FailureKind::Config, error))?,
         };
-        let allowed = session.options.allow.iter().filter(|_| session.parent.is_none()).map(|it| (Effect::Allow, it));
+        let is_root = session.parent.is_none();
+        let allowed = session.options.allow.iter().filter(|_| is_root).map(|it| (Effect::Allow, it));
         for (effect, text) in allowed.chain(session.options.deny.iter().map(|it| (Effect::Deny, it))) {
             book.rules.push((Scope::Launch, Rule::parse(effect, text, anchors).map_err(Failure::invalid)?));
         }
@@ -79,7 +80,8 @@ impl Rulebook {
     }
 
     fn of_root(session: &Session, anchors: &Anchors) -> Result<Self, ConfigError> {
-        let (paths, mut book) = (&session.engine.paths, Self::default());
+        let paths = &session.engine.paths;
+        let mut book = Self::default();
         let user_file = paths.data.join(FILE);
         if let Some(text) = read_guard_file(&user_file)? {
             book.add_file(Scope::User, &user_file, RuleFile::parse(&user_file, &text, anchors)?);
@@ -209,7 +211,10 @@ pub(crate) fn release(session: &Session, rule: &str) -> Result<(), Failure> {
 
 fn project_file(paths: &Paths, folder: &Path) -> Result<Option<(Item, RuleFile)>, ConfigError> {
     let path = folder.join(".minimax").join(FILE);
-    let Some(text) = read_guard_file(&path)?.filter(|_| !path.starts_with(&paths.data)) else { return Ok(None) };
+    let Some(text) = read_guard_file(&path)? else { return Ok(None) };
+    if path.starts_with(&paths.data) {
+        return Ok(None);
+    }
     let file = RuleFile::parse(&path, &text, &Anchors::new(folder, &paths.home))?;
     let allowed = file.rules.iter().filter(|rule| rule.effect == Effect::Allow);
     let item = allowed.fold(Item::new("allow rules", "", &path, &text), |item, rule| item.described(rule.to_string()));

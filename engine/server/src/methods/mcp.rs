@@ -203,7 +203,8 @@ fn file_origin(project: bool) -> Origin {
 fn describe_all(hub: &Hub) -> McpServers {
     let Surroundings { paths, workspace, .. } = &*hub.surroundings;
     let describe_live = |server: &Arc<Server>| {
-        let (mut info, catalog) = (describe(server.definition(), paths), server.catalog());
+        let mut info = describe(server.definition(), paths);
+        let catalog = server.catalog();
         (info.state, info.problems) = match server.state() {
             State::Starting => (McpState::Starting, Vec::new()),
             State::Ready(_) => (McpState::Ready, catalog.dropped.clone()),

@@ -81,7 +81,8 @@ async fn forget(link: Arc<Link>, request: Forget) -> Result<Rules, Error> {
 
 fn project(paths: &Paths, cwd: &Path) -> Result<ProjectTrust, Error> {
     mcode_session::workspace_name(cwd).map_err(wire_error)?;
-    let (trust, mut project) = (Trust::new(paths), ProjectTrust { items: Vec::new(), problems: Vec::new() });
+    let trust = Trust::new(paths);
+    let mut project = ProjectTrust { items: Vec::new(), problems: Vec::new() };
     for item in shipped(paths, cwd) {
         match item {
             Ok(item) => project.items.push(TrustItem {
