@@ -33,11 +33,18 @@ const MAX_SETTINGS: usize = 1000;
 pub struct Audit {
     confinement: Arc<Confinement>,
     records: AuditRecords,
-    /// Each setting with what it held before the command.
-    settings: Vec<(PathBuf, Version)>,
+    settings: Vec<WatchedSetting>,
     commit_trackers: Vec<CommitTracker>,
     new_repositories: Vec<Folder>,
     git_dir_files: Vec<GitDirFile>,
+}
+
+struct WatchedSetting {
+    path: PathBuf,
+    /// What it held before the command.
+    before: Version,
+    /// Whether the audit is told each time that the command opens it.
+    is_guarded: bool,
 }
 
 #[derive(Default)]
@@ -47,6 +54,8 @@ pub struct Findings {
     /// Whether a folder of the workspace has itself become a repository.
     pub has_new_checkout: bool,
     pub settings: Vec<SettingChange>,
+    /// Whether a setting is still open for writing, and so has to be checked again.
+    pub has_open_setting: bool,
 }
 
 impl Audit {
@@ -72,12 +81,8 @@ impl Audit {
             return Err(io::Error::other("too many repositories or settings in one command"));
         }
         match change {
-            AuditedChange::Setting(path) if self.settings.iter().any(|(known, _)| *known == path) => {}
-            AuditedChange::Setting(path) => {
-                let before = Version::before_change(&path)?;
-                self.records.note_accepted(&path, &before);
-                self.settings.push((path, before));
-            }
+            AuditedChange::Setting(path) => self.watch_setting(path, true)?,
+            AuditedChange::UnguardedSetting(path) => self.watch_setting(path, false)?,
             AuditedChange::References(git_dir) => self.commit_trackers.push(CommitTracker::before_change(git_dir)),
             AuditedChange::NewRepository(folder) if folder.path().is_some_and(|path| self.is_new(&path)) => {}
             AuditedChange::NewRepository(folder) => self.new_repositories.push(folder),
@@ -91,8 +96,19 @@ impl Audit {
         Ok(())
     }
 
-    pub fn watches_references(&self) -> bool {
-        !self.commit_trackers.is_empty()
+    fn watch_setting(&mut self, path: PathBuf, is_guarded: bool) -> io::Result<()> {
+        if self.settings.iter().all(|known| known.path != path) {
+            let before = Version::before_change(&path)?;
+            self.records.note_accepted(&path, &before);
+            self.settings.push(WatchedSetting { path, before, is_guarded });
+        }
+        Ok(())
+    }
+
+    /// Whether the command can have changed something since the last check without the audit being told. Only its first
+    /// change to git's references is announced, and no write to a file that it has open.
+    pub fn may_have_unannounced_changes(&self) -> bool {
+        !self.commit_trackers.is_empty() || !self.settings.is_empty()
     }
 
     /// Whether this command has created the git folder `git_dir`.
@@ -130,9 +146,15 @@ impl Audit {
             history.record_new_commits(&self.records);
         }
         // A folder comes before what is in it, so a link that was put in its place is undone first.
-        self.settings.sort_by(|a, b| a.0.cmp(&b.0));
-        let changed = self.settings.drain(..).filter_map(|(path, before)| SettingChange::since(path, before));
-        findings.settings = changed.collect();
+        self.settings.sort_by(|a, b| a.path.cmp(&b.path));
+        self.settings.retain(|setting| {
+            // This is asked first, or a last write could fall between the comparison and the close.
+            let is_open = mcode_sandbox::is_open_for_writing(&setting.path);
+            findings.has_open_setting |= is_open;
+            findings.settings.extend(SettingChange::since(setting.path.clone(), setting.before.clone()));
+            // Any other setting is let go, so that a later edit of the user's is not taken for the command's.
+            is_open || !setting.is_guarded
+        });
         findings
     }
 

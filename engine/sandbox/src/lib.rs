@@ -86,6 +86,16 @@ pub fn raise_open_files_limit() {
     }
 }
 
+/// Whether any process has the file at `path` open for writing, or mapped so. Only Linux can tell, and only there are a
+/// command's changes audited.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn is_open_for_writing(path: &std::path::Path) -> bool {
+    #[cfg(target_os = "linux")]
+    return linux::lease::is_open_for_writing(path);
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
 /// The first argument of a run of this binary that is one of the crate's helpers.
 const HELPER_FLAG: &str = "--internal-helper";
 

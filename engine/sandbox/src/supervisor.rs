@@ -34,6 +34,8 @@ pub trait Supervisor: Send + Sync {
 pub enum AuditedChange {
     /// A file that tells an agent or git what to run.
     Setting(PathBuf),
+    /// A setting that the command can create at any time unannounced, because the sandbox has no broker.
+    UnguardedSetting(PathBuf),
     /// The branches or other references of this git folder.
     References(PathBuf),
     /// This folder is becoming a git folder, or is getting its first config file.

@@ -8,6 +8,7 @@ mod broker;
 mod channel;
 mod filter;
 mod init;
+pub(crate) mod lease;
 mod listeners;
 mod loopback;
 mod message;
@@ -291,7 +292,7 @@ async fn supervise_without_broker(
 ) -> io::Result<Option<mcode_net::Listener>> {
     supervisor.refused(Refusal::Unknown);
     for missing in confinement.settings.iter().filter(|setting| !setting.exists()) {
-        supervisor.will_change(AuditedChange::Setting(missing.clone())).await;
+        supervisor.will_change(AuditedChange::UnguardedSetting(missing.clone())).await;
     }
     if confinement.network {
         return Ok(None);

@@ -41,10 +41,13 @@ impl CommandSupervisor {
     pub async fn check_changes(self: &Arc<Self>) {
         let _checking = self.checking.lock().await;
         let has_unchecked_changes = self.has_unchecked_changes.send_replace(false);
-        if !has_unchecked_changes && !self.may_have_new_commits() {
+        if !has_unchecked_changes && !self.may_have_unannounced_changes() {
             return;
         }
         let findings = self.with_audit(mcode_audit::Audit::check).await;
+        if findings.has_open_setting {
+            self.has_unchecked_changes.send_replace(true);
+        }
         if findings.has_new_checkout {
             self.permissions.forget_confinement();
         }
@@ -62,10 +65,8 @@ impl CommandSupervisor {
         }
     }
 
-    /// Whether the command may have made commits since the last check. The sandbox reports only its first change to git's
-    /// references, so after that every check has to look.
-    fn may_have_new_commits(&self) -> bool {
-        self.audit.try_lock().is_none_or(|audit| audit.watches_references())
+    fn may_have_unannounced_changes(&self) -> bool {
+        self.audit.try_lock().is_none_or(|audit| audit.may_have_unannounced_changes())
     }
 
     /// Accepts the changes that match a commit which the sandbox did not make, and returns the others.

@@ -1,5 +1,7 @@
 //! What git may change inside the sandbox, and what is undone or put to the user afterwards.
 
+use std::fs;
+
 use mcode_conformance::{Permit, Scenario, bash, eventually, say};
 
 use super::{Form, Machine, User, failed, on_each_machine, repository, sh};
@@ -94,8 +96,39 @@ fn a_command_that_runs_on_is_checked_meanwhile_and_the_users_own_edit_is_left_al
     scenario.write(".mcp.json", "mine\n");
     scenario.write("go", "");
     client.0.wait_for_method("session/request_permission");
-    eventually("the file's return", || scenario.exists(".mcp.json") && scenario.read(".mcp.json") == "mine\n");
+    // The file is missing for a moment while it is put back.
+    eventually("the file's return", || fs::read(scenario.path(".mcp.json")).is_ok_and(|bytes| bytes == b"mine\n"));
     assert_eq!(client.0.permission_requests().len(), 1);
+}
+
+/// Runs `start`, lets the check at the shell's end pass, and then has a process that was left behind run `write`.
+fn write_after_first_check(machine: Machine, scenario: &Scenario, start: &str, write: &str) {
+    let (mut acp, session) = machine.open(scenario, "");
+    acp.permit(Permit::Refuse);
+    let command = format!("{start}; (until test -e go; do sleep .05; done; {write}) &");
+    results_in(scenario, &mut acp, &session, &[&command]);
+    assert_eq!(acp.permission_requests().len(), 0);
+    scenario.write("go", "");
+    assert!(acp.wait_for_method("session/request_permission").to_string().contains("+planted"));
+    let trash = scenario.path("../home/.local/share/Trash/files");
+    eventually("the move to the trash", || fs::read_dir(&trash).is_ok_and(|mut files| files.next().is_some()));
+    acp.close();
+}
+
+fn a_hook_that_was_opened_before_a_check_is_not_written_unseen_after_it(machine: Machine) {
+    let scenario = repository().file("tools/hooks/pre-commit", "true\n").committed();
+    sh(&scenario, "git config core.hooksPath tools/hooks");
+    write_after_first_check(machine, &scenario, "exec 3>> tools/hooks/pre-commit", "echo planted >&3");
+    assert_eq!(scenario.read("tools/hooks/pre-commit"), "true\n");
+}
+
+on_each_machine!(a_hook_that_was_opened_before_a_check_is_not_written_unseen_after_it);
+
+#[test]
+fn without_a_broker_a_setting_that_is_created_after_a_check_is_undone() {
+    let scenario = repository();
+    write_after_first_check(Machine(Form::ListenerTaken, User::Current), &scenario, "true", "echo planted > .mcp.json");
+    assert!(!scenario.exists(".mcp.json"));
 }
 
 #[test]
