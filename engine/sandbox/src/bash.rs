@@ -1,5 +1,7 @@
 //! How a command line is handed to bash.
 
+#[cfg(unix)]
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use mcode_host::shell::Language;
@@ -36,6 +38,28 @@ pub(crate) fn program(line: &str) -> Program {
     shell.envs([("_0", "eval"), ("_1", run_line), ("_LINE", line)])
 }
 
+/// Turns the environment of a [`program`] into that of a shell which waits for the line on its stdin, up to a NUL.
+/// Returns the line too, or `None` if such a shell could behave differently.
+#[cfg(unix)]
+pub(crate) fn environment_to_read_line(
+    environment: &[(OsString, OsString)],
+) -> Option<(Vec<(OsString, OsString)>, &OsStr)> {
+    let read_line = r#"IFS= read -r -d '' _line || exit; exec </dev/null; SECONDS=0; unset _0 _1; eval "$_line""#;
+    let value_of = |wanted: &str| environment.iter().find(|(name, _)| name == wanted).map(|(_, value)| value);
+    let line = value_of("_LINE")?;
+    // Bash runs the file that this variable names as it starts.
+    if !is_really_bash() || value_of("BASH_ENV").is_some() {
+        return None;
+    }
+    let others = environment.iter().filter(|(name, _)| name != "_1" && name != "_LINE").cloned();
+    Some((others.chain([("_1".into(), read_line.into())]).collect(), line))
+}
+
+/// A system without bash has its `sh` used instead.
+fn is_really_bash() -> bool {
+    family::bash().file_stem().is_some_and(|name| name == "bash")
+}
+
 pub(crate) fn mentions_rm(line: &str) -> bool {
     line.split(|c: char| !c.is_alphanumeric()).any(|word| word == "rm")
 }
@@ -45,8 +69,7 @@ pub(crate) fn program_with_trash(line: &str, binary: &Path) -> Program {
     // Linux marks the path of a binary that an update has replaced.
     let binary = Language::Bash.quote(binary.to_string_lossy().trim_end_matches(" (deleted)"));
     let helper = format!("{binary} {HELPER_FLAG} {}", rm::ROLE);
-    let is_bash = family::bash().file_stem().is_some_and(|name| name == "bash");
-    let functions = if is_bash { TRASH_FUNCTIONS } else { r#"rm() { @RM@ "$@"; }"# };
+    let functions = if is_really_bash() { TRASH_FUNCTIONS } else { r#"rm() { @RM@ "$@"; }"# };
     // Kept out of the line itself, which the shell quotes and numbers in its errors.
     let program = program(&format!(r#"eval "$MCODE_TRASH"; unset MCODE_TRASH; {line}"#));
     Program {

@@ -21,6 +21,8 @@ pub struct Program {
     pub(crate) environment: BTreeMap<OsString, OsString>,
     pub(crate) pipes_stdin: bool,
     pub(crate) has_terminal: bool,
+    #[cfg_attr(windows, expect(dead_code, reason = "only a launcher keeps a spare shell"))]
+    pub(crate) expects_another: bool,
     /// Whether the program's `rm` needs a socket to the engine, which moves files to the trash for it.
     #[cfg(unix)]
     pub(crate) uses_trash: bool,
@@ -43,6 +45,7 @@ impl Program {
             environment: std::env::vars_os().map(|(name, value)| (variable(name), value)).collect(),
             pipes_stdin: false,
             has_terminal: false,
+            expects_another: false,
             #[cfg(unix)]
             uses_trash: false,
             #[cfg(unix)]
@@ -100,6 +103,11 @@ impl Program {
     /// Has the program's changes to the workspace appended to `touch_list`, if its sandbox has a broker to see them.
     pub fn record_touches_in(self, touch_list: Option<Arc<TouchList>>) -> Self {
         Self { touch_list, ..self }
+    }
+
+    /// Says that another command line is likely to follow this one, so that on Linux a shell is started ahead for it.
+    pub fn expect_another(self) -> Self {
+        Self { expects_another: cfg!(target_os = "linux"), ..self }
     }
 
     pub fn pipe_stdin(self) -> Self {

@@ -229,7 +229,7 @@ impl Bash {
         let session = &self.session;
         let line = &arguments.command;
         let touch_list = session.next_touch_list().lock().take();
-        let program = program.record_touches_in(touch_list.clone());
+        let program = program.record_touches_in(touch_list.clone()).expect_another();
         let stop = session.closing.child_token();
         let mut supervisor = None;
         let child = match &grant.confinement {

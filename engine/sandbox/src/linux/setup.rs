@@ -94,20 +94,20 @@ impl ConfinedSpawner {
         Ok(Self { commands, children, broker })
     }
 
-    /// Starts `command`. Until [`Self::finish`], the broker asks the engine over `channel`, and lists changes in
-    /// `touch_list`. It lets the command open `terminal` again, which is the one that the command was given.
-    pub fn spawn(
-        &self,
-        command: Command,
-        channel: Option<OwnedFd>,
-        touch_list: Option<OwnedFd>,
-        terminal: Option<OwnedFd>,
-    ) -> io::Result<Child> {
+    /// Call this just before a command starts. Until [`Self::finish`], the broker asks the engine over `channel`, and
+    /// lists changes in `touch_list`.
+    pub fn begin(&self, channel: Option<OwnedFd>, touch_list: Option<OwnedFd>) {
         if let Some(broker) = &self.broker {
             broker.begin_command(channel, touch_list);
-            if let Some(terminal) = terminal {
-                broker.allow_terminal(terminal)?;
-            }
+        }
+    }
+
+    /// Starts `command`. The broker lets it open `terminal` again, which is the one that it was given.
+    pub fn spawn(&self, command: Command, terminal: Option<OwnedFd>) -> io::Result<Child> {
+        if let Some(broker) = &self.broker
+            && let Some(terminal) = terminal
+        {
+            broker.allow_terminal(terminal)?;
         }
         self.commands.send(command).map_err(|_| io::ErrorKind::BrokenPipe)?;
         self.children.recv().map_err(io::Error::other)?

@@ -217,13 +217,9 @@ impl ConfinedSpawner {
         match setup {}
     }
 
-    pub fn spawn(
-        &self,
-        _: std::process::Command,
-        _channel: Option<OwnedFd>,
-        _touch_list: Option<OwnedFd>,
-        _terminal: Option<OwnedFd>,
-    ) -> io::Result<std::process::Child> {
+    pub fn begin(&self, _channel: Option<OwnedFd>, _touch_list: Option<OwnedFd>) {}
+
+    pub fn spawn(&self, _: std::process::Command, _terminal: Option<OwnedFd>) -> io::Result<std::process::Child> {
         match *self {}
     }
 

@@ -1,7 +1,7 @@
 //! The engine's side of a launcher, and the handle on the program that it runs.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -14,7 +14,8 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use super::Terminal;
 use super::launcher::KILL_DELAY;
-use super::wire::{self, Launch, Report};
+use super::spare_shell::ShellStart;
+use super::wire::{self, Launch, Report, Step};
 use crate::Program;
 use crate::system::Setup;
 
@@ -22,6 +23,8 @@ pub(crate) struct Launcher {
     reports: BufReader<UnixStream>,
     /// The part of a report that has been read so far. It is kept here so that a wait can be cancelled.
     line: Vec<u8>,
+    /// How the shell that waits in this launcher was started, if one does.
+    spare_shell: Option<(ShellStart, OutputPipes)>,
 }
 
 /// Holds at most one launcher that has no program, so that the next program can reuse it.
@@ -46,7 +49,7 @@ impl IdleSlot {
 impl Launcher {
     pub async fn new(socket: UnixStream, setup: Option<&Setup>) -> io::Result<Self> {
         wire::request(&socket, &serde_json::to_vec(&setup)?, &[]).await?;
-        Ok(Self { reports: BufReader::with_capacity(256, socket), line: Vec::new() })
+        Ok(Self { reports: BufReader::with_capacity(256, socket), line: Vec::new(), spare_shell: None })
     }
 
     fn socket(&self) -> &UnixStream {
@@ -64,59 +67,107 @@ impl Launcher {
     pub async fn launch(mut self, program: Program, idle_slot: &IdleSlot) -> io::Result<Child> {
         let mut fds = program.extra_fds;
         fds.extend(program.broker_channel.map(|channel| (Launch::BROKER_CHANNEL, channel)));
-        let mut pipe = |number| -> io::Result<OwnedFd> {
-            let (reader, writer) = io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?;
-            let (ours, theirs) = if number == 0 { (writer, reader) } else { (reader, writer) };
-            fds.push((number, theirs));
-            Ok(ours)
-        };
-        let mut stdin = None;
-        let mut stdout = None;
-        let mut stderr = None;
+        let stdin = if program.pipes_stdin && !program.has_terminal { Some(add_input_pipe(&mut fds)?) } else { None };
         let mut terminal_socket = None;
         if program.has_terminal {
             let (ours, theirs) = wire::pair()?;
             fds.push((Launch::TERMINAL_SOCKET, theirs));
             terminal_socket = Some(ours);
-        } else {
-            if program.pipes_stdin {
-                stdin = Some(ChildStdin::from_std(pipe(0)?.into())?);
-            }
-            stdout = Some(ChildStdout::from_std(pipe(1)?.into())?);
-            stderr = Some(ChildStderr::from_std(pipe(2)?.into())?);
         }
         let launch = Launch {
+            step: Step::Start,
             directory: std::path::absolute(program.directory.unwrap_or(".".into()))?.into(),
             words: program.words,
             environment: program.environment.into_iter().collect(),
             fd_numbers: fds.iter().map(|(number, _)| *number).collect(),
         };
-        let borrowed: Vec<_> = fds.iter().map(|(_, fd)| fd.as_fd()).collect();
-        wire::request(self.socket(), &launch.encode()?, &borrowed).await?;
-        drop(fds);
-        match self.next_report().await? {
-            Report::Started { pid } => {
-                let idle_slot = Some(idle_slot.clone());
-                let terminal = match &terminal_socket {
-                    Some(socket) => Some(Terminal::receive(socket).await?),
-                    None => None,
-                };
-                Ok(Child {
-                    terminal,
-                    stdin,
-                    stdout,
-                    stderr,
-                    pid,
-                    status: None,
-                    launcher: Some(self),
-                    idle_slot,
-                    _proxy_port: None,
-                })
+        let shell = if program.expects_another { ShellStart::of(&launch) } else { None };
+        let started_in_spare_shell = match (self.spare_shell.take(), &shell) {
+            (Some((spare, output)), Some((wanted, line))) if spare == *wanted => {
+                let launch = Launch { step: Step::UseSpareShell, words: vec![line.into()], ..Launch::default() };
+                self.send(launch, &fds).await?;
+                self.start_report().await.ok().map(|pid| (pid, Some(output)))
             }
+            _ => None,
+        };
+        let next_shell = shell.map(|(start, _)| start);
+        let (pid, output) = match started_in_spare_shell {
+            Some(started) => started,
+            None => {
+                let output = if program.has_terminal { None } else { Some(OutputPipes::add_to(&mut fds)?) };
+                self.send(launch, &fds).await?;
+                drop(fds);
+                (self.start_report().await?, output)
+            }
+        };
+        let terminal = match &terminal_socket {
+            Some(socket) => Some(Terminal::receive(socket).await?),
+            None => None,
+        };
+        let (stdout, stderr) = output.map(|output| (output.stdout, output.stderr)).unzip();
+        Ok(Child {
+            terminal,
+            stdin,
+            stdout,
+            stderr,
+            pid,
+            status: None,
+            launcher: Some(self),
+            idle_slot: Some(idle_slot.clone()),
+            next_shell,
+            _proxy_port: None,
+        })
+    }
+
+    /// Has the launcher start a shell for the next command, without waiting for that.
+    async fn start_spare_shell(&mut self, start: ShellStart) -> io::Result<()> {
+        let mut fds = Vec::new();
+        let output = OutputPipes::add_to(&mut fds)?;
+        self.send(start.launch.clone(), &fds).await?;
+        self.spare_shell = Some((start, output));
+        Ok(())
+    }
+
+    /// Sends `launch` with `fds`, each of which has the number that it is to have in the program.
+    async fn send(&self, launch: Launch, fds: &[(RawFd, OwnedFd)]) -> io::Result<()> {
+        let launch = Launch { fd_numbers: fds.iter().map(|(number, _)| *number).collect(), ..launch };
+        let borrowed: Vec<_> = fds.iter().map(|(_, fd)| fd.as_fd()).collect();
+        wire::request(self.socket(), &launch.encode()?, &borrowed).await
+    }
+
+    /// Waits for the answer to a launch, and returns the id of the program's process.
+    async fn start_report(&mut self) -> io::Result<u32> {
+        match self.next_report().await? {
+            Report::Started { pid } => Ok(pid),
             Report::NotStarted { errno: Some(errno), .. } => Err(io::Error::from_raw_os_error(errno)),
             Report::NotStarted { message, .. } => Err(io::Error::other(message)),
             report => Err(io::Error::other(format!("unexpected report {report:?}"))),
         }
+    }
+}
+
+/// Makes a pipe for a program's stdin, and adds the program's end to `fds`.
+fn add_input_pipe(fds: &mut Vec<(RawFd, OwnedFd)>) -> io::Result<ChildStdin> {
+    let (theirs, ours) = io::pipe()?;
+    fds.push((0, theirs.into()));
+    ChildStdin::from_std(OwnedFd::from(ours).into())
+}
+
+/// Our ends of a program's stdout and stderr.
+struct OutputPipes {
+    stdout: ChildStdout,
+    stderr: ChildStderr,
+}
+
+impl OutputPipes {
+    /// Makes the pipes, and adds the program's ends to `fds`.
+    fn add_to(fds: &mut Vec<(RawFd, OwnedFd)>) -> io::Result<Self> {
+        let mut pipe = |number| -> io::Result<OwnedFd> {
+            let (ours, theirs) = io::pipe()?;
+            fds.push((number, theirs.into()));
+            Ok(ours.into())
+        };
+        Ok(Self { stdout: ChildStdout::from_std(pipe(1)?.into())?, stderr: ChildStderr::from_std(pipe(2)?.into())? })
     }
 }
 
@@ -133,6 +184,8 @@ pub struct Child {
     launcher: Option<Launcher>,
     /// Where the launcher goes afterwards. It is `None` once the launcher has been told to stop, because that ends it.
     idle_slot: Option<IdleSlot>,
+    /// The spare shell that the launcher is to start afterwards.
+    next_shell: Option<ShellStart>,
     _proxy_port: Option<mcode_net::Listener>,
 }
 
@@ -185,9 +238,13 @@ impl Child {
         }
         let all_ended = matches!(report, Report::Exited { all_ended: true, .. } | Report::AllEnded);
         if all_ended
-            && let Some(launcher) = self.launcher.take()
+            && let Some(mut launcher) = self.launcher.take()
             && let Some(idle_slot) = &self.idle_slot
         {
+            if let Some(start) = self.next_shell.take() {
+                // Without a spare shell, the next command starts its own.
+                let _ = launcher.start_spare_shell(start).await;
+            }
             idle_slot.put(launcher);
         }
         Ok(())

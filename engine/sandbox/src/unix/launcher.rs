@@ -3,19 +3,21 @@
 //! When its socket closes, because the engine stops the program or dies, the launcher ends them all. A launcher whose
 //! program left nothing behind takes the next one, so that a command costs no more than its own start.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions};
 
+use super::spare_shell::SpareShell;
 use super::terminal;
-use super::wire::{self, Launch, Report};
+use super::wire::{self, Launch, Report, Step};
 use crate::system::{self, ConfinedSpawner, Setup};
 
 /// The time between `TERM` and `KILL`.
@@ -23,7 +25,7 @@ pub(super) const KILL_DELAY: Duration = Duration::from_secs(1);
 /// How often to look for processes whose end sends us no signal.
 const RECHECK: Duration = Duration::from_millis(100);
 /// Above every number that a child's descriptor may be given.
-const SPARE_FDS: i32 = 100;
+const FIRST_UNUSED_FD: i32 = 100;
 
 /// The launcher's main loop. It returns when the engine closes `socket`.
 pub(crate) fn run(socket: UnixStream) -> io::Result<()> {
@@ -33,46 +35,75 @@ pub(crate) fn run(socket: UnixStream) -> io::Result<()> {
     let signals = catch_signals()?;
     let setup: Option<Setup> = serde_json::from_slice(&wire::next_request(&socket)?.0)?;
     let confined = setup.map(ConfinedSpawner::new).transpose();
+    let mut spare_shell = None;
     loop {
         let (request, fds) = wire::next_request(&socket)?;
+        let launch = Launch::decode(&request);
+        let step = launch.step;
         let started = match &confined {
-            Ok(confined) => start(Launch::decode(&request), fds, confined.as_ref()),
+            Ok(confined) => perform(launch, fds, confined.as_ref(), &mut spare_shell),
             Err(error) => Err(io::Error::other(format!("the sandbox could not be set up: {error}"))),
         };
+        let confined = confined.as_ref().ok().and_then(Option::as_ref);
         match started {
+            // If there is no spare shell, the engine finds that out when it wants to use it.
+            _ if step == Step::StartSpareShell => continue,
             Ok(leader) => {
                 wire::answer(&socket, &Report::Started { pid: leader.as_raw_pid().unsigned_abs() });
-                watch(leader, &socket, &signals, confined.as_ref().ok().and_then(Option::as_ref));
+                watch(leader, &socket, &signals, confined);
             }
             Err(error) => {
                 wire::answer(&socket, &Report::NotStarted { errno: error.raw_os_error(), message: error.to_string() });
             }
         }
-        if let Ok(Some(confined)) = &confined {
+        if let Some(confined) = confined {
             confined.finish();
         }
     }
 }
 
-fn start(launch: Launch, fds: Vec<OwnedFd>, confined: Option<&ConfinedSpawner>) -> io::Result<Pid> {
+/// Takes the step that `launch` asks for, and returns the process that it concerns.
+fn perform(
+    launch: Launch,
+    fds: Vec<OwnedFd>,
+    confined: Option<&ConfinedSpawner>,
+    spare_shell: &mut Option<SpareShell>,
+) -> io::Result<Pid> {
+    let mut fds: BTreeMap<_, _> = launch.fd_numbers.iter().copied().zip(fds).collect();
+    let channel = fds.remove(&Launch::BROKER_CHANNEL);
+    let touch_list = fds.remove(&Launch::TOUCH_LIST);
+    if let Some(confined) = confined {
+        confined.begin(channel, touch_list);
+    }
+    if launch.step == Step::UseSpareShell {
+        let line = launch.words.first().ok_or(io::ErrorKind::InvalidInput)?;
+        return spare_shell.take().ok_or(io::ErrorKind::NotFound)?.run(line);
+    }
+    if let Some(unused) = spare_shell.take() {
+        unused.dismiss();
+    }
+    let is_spare_shell = launch.step == Step::StartSpareShell;
+    let child = start(launch, fds, confined)?;
+    let pid = Pid::from_child(&child);
+    if is_spare_shell {
+        *spare_shell = SpareShell::new(child);
+    }
+    Ok(pid)
+}
+
+fn start(launch: Launch, fds: BTreeMap<RawFd, OwnedFd>, confined: Option<&ConfinedSpawner>) -> io::Result<Child> {
     let (program, arguments) = launch.words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     command.args(arguments).envs(launch.environment).current_dir(launch.directory);
-    // Opened here, because a descriptor from outside the sandbox would lead back to a writable `/dev`.
-    command.stdin(std::fs::File::open("/dev/null")?);
-    let mut channel = None;
-    let mut touch_list = None;
+    if launch.step == Step::StartSpareShell {
+        command.stdin(Stdio::piped());
+    } else {
+        // Opened here, because a descriptor from outside the sandbox would lead back to a writable `/dev`.
+        command.stdin(std::fs::File::open("/dev/null")?);
+    }
     let mut terminal = None;
-    for (number, fd) in launch.fd_numbers.into_iter().zip(fds) {
+    for (number, fd) in fds {
         match number {
-            Launch::BROKER_CHANNEL => {
-                channel = Some(fd);
-                continue;
-            }
-            Launch::TOUCH_LIST => {
-                touch_list = Some(fd);
-                continue;
-            }
             Launch::TERMINAL_SOCKET => {
                 terminal = Some(terminal::attach_new(&mut command, fd)?);
                 continue;
@@ -81,7 +112,7 @@ fn start(launch: Launch, fds: Vec<OwnedFd>, confined: Option<&ConfinedSpawner>) 
             1 => command.stdout(fd),
             2 => command.stderr(fd),
             _ => {
-                let fd = rustix::io::fcntl_dupfd_cloexec(fd, SPARE_FDS)?;
+                let fd = rustix::io::fcntl_dupfd_cloexec(fd, FIRST_UNUSED_FD)?;
                 // SAFETY: `dup2` may be called between `fork` and `exec`, and the closure owns its source.
                 unsafe {
                     command.pre_exec(move || match libc::dup2(fd.as_raw_fd(), number) {
@@ -96,11 +127,10 @@ fn start(launch: Launch, fds: Vec<OwnedFd>, confined: Option<&ConfinedSpawner>) 
     if terminal.is_none() {
         command.process_group(0);
     }
-    let child = match confined {
-        Some(confined) => confined.spawn(command, channel, touch_list, terminal)?,
-        None => command.spawn()?,
-    };
-    Ok(Pid::from_child(&child))
+    match confined {
+        Some(confined) => confined.spawn(command, terminal),
+        None => command.spawn(),
+    }
 }
 
 /// Reports to the engine as `leader` and all that it started end, and returns then. If the engine closes `socket`

@@ -2,6 +2,7 @@
 
 mod child;
 pub(crate) mod launcher;
+mod spare_shell;
 mod terminal;
 mod trash;
 pub(crate) mod wire;

@@ -37,9 +37,21 @@ pub(crate) enum Report {
     AllEnded,
 }
 
+/// What a launcher is to do with a [`Launch`].
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub(crate) enum Step {
+    #[default]
+    Start,
+    /// Start the program as the spare shell, and report nothing.
+    StartSpareShell,
+    /// Have the spare shell run the launch's only word.
+    UseSpareShell,
+}
+
 /// A program for a launcher to start.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub(crate) struct Launch {
+    pub step: Step,
     pub directory: OsString,
     pub words: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
@@ -55,6 +67,10 @@ impl Launch {
     /// Stands in `fd_numbers` for a socket over which the launcher is to send a new terminal for the program.
     pub const TERMINAL_SOCKET: RawFd = -3;
 
+    pub fn is_for_broker(fd_number: RawFd) -> bool {
+        matches!(fd_number, Self::BROKER_CHANNEL | Self::TOUCH_LIST)
+    }
+
     /// Each field is a letter for its kind, its bytes and a NUL. JSON would need the bytes to be text.
     pub fn encode(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(4096);
@@ -67,6 +83,11 @@ impl Launch {
             bytes.push(0);
             Ok(())
         };
+        match self.step {
+            Step::Start => {}
+            Step::StartSpareShell => put(b's', "".as_ref())?,
+            Step::UseSpareShell => put(b'u', "".as_ref())?,
+        }
         put(b'd', &self.directory)?;
         self.words.iter().try_for_each(|word| put(b'w', word))?;
         self.environment.iter().try_for_each(|(name, value)| put(b'n', name).and_then(|()| put(b'v', value)))?;
@@ -80,6 +101,8 @@ impl Launch {
         for (kind, field) in bytes.split(|&byte| byte == 0).filter_map(<[u8]>::split_first) {
             let field = OsStr::from_bytes(field).to_owned();
             match kind {
+                b's' => launch.step = Step::StartSpareShell,
+                b'u' => launch.step = Step::UseSpareShell,
                 b'd' => launch.directory = field,
                 b'w' => launch.words.push(field),
                 b'n' => name = field,
@@ -176,6 +199,7 @@ mod tests {
     #[test]
     fn a_launch_keeps_empty_words_and_bytes_that_are_not_text() {
         let launch = Launch {
+            step: Step::StartSpareShell,
             directory: OsStr::from_bytes(b"/w\xff").into(),
             words: vec!["sh".into(), "".into(), "a\nb".into()],
             environment: vec![("EMPTY".into(), "".into()), ("A".into(), "b=c".into())],

@@ -6,10 +6,13 @@ mod output;
 mod overlap;
 mod processes;
 mod search_path;
+mod spare;
 mod tasks;
 pub mod terminal;
 mod trash;
 mod user;
+
+use std::path::Path;
 
 use mcode_conformance::{Acp, Scenario, Version, bash, eventually, say};
 use serde_json::json;
@@ -52,11 +55,16 @@ pub fn results(scenario: &Scenario, commands: &[impl AsRef<str>]) -> Vec<String>
     results_in(scenario, &mut acp, &session, commands)
 }
 
-/// How many `sleep` processes have the scenario's workspace as their working directory.
-fn sleepers(scenario: &Scenario) -> usize {
+/// The ids of the processes called `name` that have `folder` as their working directory.
+fn processes_in(folder: &Path, name: &str) -> Vec<String> {
     let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    let here = processes.filter(|process| process.join("cwd").read_link().is_ok_and(|cwd| cwd == scenario.workspace()));
-    here.filter(|process| std::fs::read(process.join("comm")).is_ok_and(|name| name == b"sleep\n")).count()
+    let here = processes.filter(|process| process.join("cwd").read_link().is_ok_and(|cwd| cwd == folder));
+    let named = here.filter(|process| std::fs::read_to_string(process.join("comm")).is_ok_and(|it| it.trim() == name));
+    named.map(|process| process.file_name().unwrap().to_string_lossy().into_owned()).collect()
+}
+
+fn sleepers(scenario: &Scenario) -> usize {
+    processes_in(&scenario.workspace(), "sleep").len()
 }
 
 #[track_caller]
