@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use mcode_agent::Failure;
-use mcode_session::{Engine, Registry, Session};
+use mcode_session::{Engine, Registry, Session, SessionEvent};
 
 /// The model sees tools and prompt sections in this order. An extension that must run before or after others says so
 /// itself, with its [`Stage`](mcode_agent::Stage).
@@ -39,9 +39,16 @@ pub(crate) fn register<'a>(
         mcode_subagents::register(session, &tasks, registry);
         mcode_language_servers::register(session, registry);
         mcode_mcp::register(session, registry);
+        session.audience.observer.get_or_init(|| observe);
         crate::board::register_in_session(session, registry);
         Ok(())
     })
+}
+
+/// Sees each event of a session, whether or not a client is attached.
+fn observe(session: &Session, event: SessionEvent<'_>) {
+    crate::board::observe(session, event);
+    crate::lifetime::observe(session, event);
 }
 
 /// Removes what features keep outside the store for sessions that have been deleted.

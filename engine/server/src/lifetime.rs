@@ -1,18 +1,29 @@
 //! When a session closes: with its last client, unless that client detached it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcode_session::{BackgroundWork, Client, Session};
+use mcode_session::{BackgroundWork, Client, Session, SessionEvent};
+use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
 use crate::link::Link;
 
-const IDLE_POLL: Duration = Duration::from_millis(100);
-
 /// A marker in a session's feature state: the user detached it, so it keeps working when its last client leaves.
 pub(crate) struct Detached;
+
+/// In the feature state of a session that is waited for. It is notified when the session's state changes.
+#[derive(Default)]
+struct StateChanged(Notify);
+
+/// Call this with each event of a session.
+pub(crate) fn observe(session: &Session, event: SessionEvent<'_>) {
+    if let SessionEvent::State(_) | SessionEvent::Closed = event
+        && let Some(changed) = session.feature_state.get::<StateChanged>()
+    {
+        changed.0.notify_waiters();
+    }
+}
 
 /// Closes `session` for this client. If another client is attached, the session stays open for that one.
 pub(crate) async fn close(link: &Link, session: &Arc<Session>) {
@@ -60,11 +71,17 @@ impl Drop for VisitGuard {
 
 /// Closes `session` when its turn and its subagents have ended, unless a client attaches before that.
 async fn close_once_idle(session: Arc<Session>) {
+    let is_subagent = |work: &BackgroundWork| matches!(work, BackgroundWork::Subagent(_));
     while session.audience.is_empty() {
-        let has_subagents = session.background_work().iter().any(|work| matches!(work, BackgroundWork::Subagent(_)));
-        if !session.is_running() && !has_subagents {
+        if session.is_running() {
+            // A turn that has only just been spawned has to start before it can be waited for.
+            tokio::task::yield_now().await;
+            // Unlike an event, this also tells of the end of a turn whose prompt was refused.
+            session.last_answer().await;
+        } else if session.background_work().iter().any(is_subagent) {
+            session.feature_state.get_or_insert_with(StateChanged::default).0.notified().await;
+        } else {
             return session.close().await;
         }
-        tokio::time::sleep(IDLE_POLL).await;
     }
 }

@@ -25,7 +25,7 @@ use tokio::sync::watch;
 
 use self::exchange::Exchange;
 pub(crate) use self::subscription::Subscription;
-pub(crate) use self::tracker::{files_changed, register_in_session};
+pub(crate) use self::tracker::{files_changed, observe, register_in_session};
 use crate::link::Link;
 
 /// Changes that follow one another faster than this are sent together.

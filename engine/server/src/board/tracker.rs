@@ -85,11 +85,7 @@ pub(super) struct Tracked {
 }
 
 pub(crate) fn register_in_session(session: &Arc<Session>, registry: &mut Registry) {
-    if session.root().kind != SessionKind::Main {
-        return;
-    }
-    session.audience.observer.get_or_init(|| observe);
-    if session.parent.is_some() {
+    if session.kind != SessionKind::Main || session.parent.is_some() {
         return;
     }
     let mut summary: Summary = session.state(SUMMARY_KEY).unwrap_or_default();
@@ -118,8 +114,8 @@ pub(crate) fn register_in_session(session: &Arc<Session>, registry: &mut Registr
     }
 }
 
-/// Is called with each event of a session and of its subagents.
-fn observe(session: &Session, event: SessionEvent<'_>) {
+/// Call this with each event of a session and of its subagents.
+pub(crate) fn observe(session: &Session, event: SessionEvent<'_>) {
     // Nearly all events are pieces of text, which change no row.
     if let SessionEvent::Turn(
         TurnEvent::Text { .. } | TurnEvent::Thought { .. } | TurnEvent::CallDelta { .. } | TurnEvent::CallOutput { .. },
