@@ -23,3 +23,11 @@ fn with_scripts<const N: usize>(scenario: Scenario, scripts: [(&'static str, Vec
 fn asking_scenario() -> Scenario {
     Scenario::new().config("permissionMode: default")
 }
+
+/// A session that was started from the board outlasts the interface, and would wait for ever for an answer.
+pub fn stop_live_sessions(scenario: &Scenario) {
+    let rows = scenario.run(["board", "--json"]).json();
+    for row in rows.as_array().unwrap().iter().filter(|row| row["live"] == true) {
+        scenario.run(["session", "stop", row["sessionId"].as_str().unwrap()]).success();
+    }
+}

@@ -77,6 +77,7 @@ fn a_question_is_in_chinese_too() {
     if have_program("curl") {
         let tui = Tui::launch(&scenario, Scenario::binary().to_str().unwrap(), &["board"], 80, 20);
         tui.wait_for("输入任务").send("go").wait_for("main  连接 stand-in.test:443");
+        super::stop_live_sessions(&scenario);
     }
 }
 

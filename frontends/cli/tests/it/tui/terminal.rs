@@ -139,6 +139,7 @@ fn no_run_of_keys_and_sizes_brings_it_down() {
         tui.press("esc").type_text("alive");
         screen.contains("alive")
     });
+    crate::board::stop_live_sessions(&scenario);
 }
 
 #[test]
