@@ -134,6 +134,7 @@ impl App {
     }
 
     fn draw(&mut self, terminal: &mut Terminal) {
+        self.reload_theme_if_edited();
         self.terminal.send_to(terminal);
         terminal.set_scheme(self.theme.scheme());
         terminal.set_title(self.window_title());

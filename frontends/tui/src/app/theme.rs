@@ -1,17 +1,13 @@
 //! The theme in use. If it comes from the user's files, edits to them take effect while mcode runs.
 
 use std::path::Path;
-use std::time::Duration;
 
 use mcode_language::t;
 
 use super::App;
+use crate::format;
 use crate::theme::files::ThemeFiles;
 use crate::theme::{self, Scheme, Theme, ThemeColors};
-use crate::ui::FlowGuard;
-use crate::{FlowResult, Ui, format};
-
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct ActiveTheme {
@@ -22,8 +18,8 @@ pub struct ActiveTheme {
     pub preview: Option<Scheme>,
     /// The problems with theme files that the user has been warned of, so that no warning is repeated.
     reported_problems: Vec<String>,
-    /// Polls the themes folder. A built-in theme needs none.
-    file_watcher: Option<FlowGuard>,
+    /// The theme files as they were when last read. `None` for a built-in theme, which needs none.
+    files: Option<ThemeFiles>,
 }
 
 impl ActiveTheme {
@@ -52,16 +48,24 @@ impl App {
         let built_in = Theme::built_in().find(|theme| theme.name == name).map(|theme| theme.colors);
         self.theme.name = name;
         self.theme.configured.colors = built_in.unwrap_or_default();
-        self.theme.file_watcher = None;
+        self.theme.files = None;
         if built_in.is_none() {
-            let files = ThemeFiles::list(&self.options.themes_folder);
-            self.load_theme_from_files(&files);
-            self.theme.file_watcher = self.spawn_guarded(async |ui| watch_theme_files(ui, files).await);
+            self.load_theme_from_files(ThemeFiles::list(&self.options.themes_folder));
         }
     }
 
-    fn load_theme_from_files(&mut self, files: &ThemeFiles) {
+    /// Call this before each frame. Edits are looked for only then, so that an idle interface never wakes.
+    pub(super) fn reload_theme_if_edited(&mut self) {
+        let Some(known_files) = &self.theme.files else { return };
+        let files = ThemeFiles::list(&self.options.themes_folder);
+        if files != *known_files {
+            self.load_theme_from_files(files);
+        }
+    }
+
+    fn load_theme_from_files(&mut self, files: ThemeFiles) {
         let (themes, mut problems) = files.load();
+        self.theme.files = Some(files);
         let found = themes.into_iter().find(|theme| theme.name == self.theme.name).map(|theme| theme.colors);
         let current = self.theme.configured.colors;
         if found.is_none() && current == ThemeColors::default() {
@@ -78,18 +82,5 @@ impl App {
             self.chat.state.transcript.add_warning(problem);
         }
         self.theme.reported_problems = problems;
-    }
-}
-
-/// Reloads the theme whenever the list of files, or the size or time of one, differs from `known_files`.
-async fn watch_theme_files(ui: Ui, mut known_files: ThemeFiles) -> FlowResult {
-    let folder = ui.with(|app| app.options.themes_folder.clone());
-    loop {
-        tokio::time::sleep(POLL_INTERVAL).await;
-        let files = ThemeFiles::list(&folder);
-        if files != known_files {
-            ui.with(|app| app.load_theme_from_files(&files));
-            known_files = files;
-        }
     }
 }

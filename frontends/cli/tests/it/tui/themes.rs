@@ -85,14 +85,14 @@ fn a_terminal_gets_no_more_colours_than_it_has() {
 }
 
 #[test]
-fn a_saved_edit_takes_effect_and_a_slip_keeps_the_colours() {
+fn a_saved_edit_takes_effect_at_the_next_key_and_a_slip_keeps_the_colours() {
     let scenario = with_theme_file("mine", dark_theme(json!({"success": "#010203"})).to_string());
     let tui = Tui::sized(&scenario, &[], 200, 30);
     wait_for_color(&tui, "38;2;1;2;3", "Auto");
     scenario.write(scenario.data_dir().join(FILE), "{\"name\": ");
-    wait_for_color(tui.wait_for("any name.json: EOF while parsing"), "38;2;1;2;3", "Auto");
+    wait_for_color(tui.type_text("a").wait_for("any name.json: EOF while parsing"), "38;2;1;2;3", "Auto");
     scenario.write(scenario.data_dir().join(FILE), dark_theme(json!({"success": "#040506"})).to_string());
-    wait_for_color(&tui, "38;2;4;5;6", "Auto");
+    wait_for_color(tui.type_text("b"), "38;2;4;5;6", "Auto");
 }
 
 #[test]
