@@ -1,16 +1,14 @@
 //! `/mcp`: the session's servers, and what can be done about each.
 
 use std::path::Path;
-use std::time::Duration;
 
 use mcode_language::{lookup, t, translate};
 use mcode_protocol::ext::mcp::*;
 use mcode_protocol::ext::permissions::{SET_TRUST, SetTrust};
 
+use super::refresh::Refresh;
 use crate::widgets::{Choice, Item, List, ListEvent, Menu};
 use crate::{FlowResult, Ui};
-
-const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 enum ServerAction {
@@ -31,13 +29,15 @@ pub async fn browse(ui: Ui, filter: String) -> FlowResult {
         .enter_label(t!("details"));
     let list = ui.open(if problems.is_empty() { list } else { list.intro(problems) });
     loop {
+        let refresh = Refresh::begin(&ui);
         let McpServers { cwd, servers, .. } = ui.call(LIST, request.clone()).await?;
+        let is_starting = servers.iter().any(|server| server.state == McpState::Starting);
         let item = |server: McpServerInfo| {
             let detail = format!("{} · {}", translate(&server.summary()), lookup(server.origin.name()));
             Item::new(server.name.clone(), server).detail(detail)
         };
         list.update(|list| list.set_items(servers.into_iter().map(item)));
-        match tokio::time::timeout(REFRESH_INTERVAL, list.next()).await {
+        match refresh.next(&list, is_starting).await {
             Ok(None) => return Ok(()),
             Ok(Some(ListEvent::Picked(server))) => manage(&ui, &place, &cwd, server).await?,
             _ => {}

@@ -25,6 +25,7 @@ pub mod prompt_search;
 pub mod provider;
 pub mod question;
 pub mod queue;
+mod refresh;
 pub mod session;
 pub mod sessions;
 pub mod settings;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use mcode_client::ExportDetail;
 use mcode_language::{lookup, t};
 use mcode_protocol::ext::InSession;
-use mcode_protocol::ext::subagent::{self, MessageSubagent, StopSubagent, Subagent};
+use mcode_protocol::ext::subagent::{self, MessageSubagent, StopSubagent, Subagent, SubagentStatus};
 use mcode_protocol::v2::SessionId;
 
-use super::tasks::REFRESH_INTERVAL;
+use super::refresh::Refresh;
 use crate::widgets::{Body, Field, Page};
 use crate::{FlowResult, Ui, format};
 
@@ -25,6 +25,10 @@ pub fn name(agent: &Subagent) -> String {
     format!("{}: {}", agent.kind, agent.description)
 }
 
+pub fn is_unfinished(agent: &Subagent) -> bool {
+    matches!(agent.status, SubagentStatus::Waiting | SubagentStatus::Running)
+}
+
 pub fn describe_state(agent: &Subagent) -> String {
     let status = format!("{:?}", agent.status).to_lowercase();
     format!("{} · {}", lookup(&status), format::duration(Duration::from_millis(agent.elapsed_ms)))
@@ -35,6 +39,7 @@ pub async fn watch(ui: &Ui, session: &SessionId, id: String) -> FlowResult {
     let page =
         ui.open(Page::new(t!("Subagent {id}", id = id), "").key("m", t!("message")).key("s", t!("stop")).follow_end());
     loop {
+        let refresh = Refresh::begin(ui);
         let Some(agent) = list(ui, session).await?.into_iter().find(|agent| agent.id == id) else { return Ok(()) };
         let mut transcript = Vec::new();
         if let Some(own) = agent.session_id.clone() {
@@ -45,7 +50,7 @@ pub async fn watch(ui: &Ui, session: &SessionId, id: String) -> FlowResult {
         page.update(|page| {
             page.set_body(Body::markdown(format!("## {}{conversation}\n*{}*", t!("Task"), describe_state(&agent))))
         });
-        match tokio::time::timeout(REFRESH_INTERVAL, page.next()).await {
+        match refresh.next(&page, is_unfinished(&agent)).await {
             Ok(None) => return Ok(()),
             Ok(Some("s")) => stop(ui, session, id.clone()).await?,
             Ok(Some(_)) => {

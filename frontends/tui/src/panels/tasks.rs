@@ -7,15 +7,13 @@ use mcode_language::{t, translate};
 use mcode_protocol::ext::InSession;
 use mcode_protocol::ext::task::{self, InTask, Task, TaskOutputRequest};
 
+use super::refresh::Refresh;
 use super::subagents;
 use crate::chat::Chat;
 use crate::text::{self, span};
 use crate::transcript::output;
 use crate::widgets::{Body, Item, List, ListEvent, Page};
 use crate::{FlowResult, Ui, format, style};
-
-/// Times and output are asked for again this often, while a panel is open.
-pub const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 enum BackgroundTask {
@@ -32,7 +30,10 @@ pub async fn browse(ui: Ui, _: String) -> FlowResult {
             .key("s", t!("stop")),
     );
     loop {
-        let agents = subagents::list(&ui, &session_id).await?.into_iter().map(|agent| {
+        let refresh = Refresh::begin(&ui);
+        let agents = subagents::list(&ui, &session_id).await?;
+        let has_running_agent = agents.iter().any(subagents::is_unfinished);
+        let agents = agents.into_iter().map(|agent| {
             Item::new(subagents::name(&agent), BackgroundTask::Subagent(agent.id.clone()))
                 .detail(subagents::describe_state(&agent))
         });
@@ -42,7 +43,8 @@ pub async fn browse(ui: Ui, _: String) -> FlowResult {
             Item::new(text::first_line(&task.command), BackgroundTask::Command(name)).detail(describe_state(task))
         };
         list.update(|list| list.set_items(agents.chain(tasks.iter().map(item))));
-        match tokio::time::timeout(REFRESH_INTERVAL, list.next()).await {
+        let is_running = has_running_agent || tasks.iter().any(|task| task.end.is_none());
+        match refresh.next(&list, is_running).await {
             Ok(None) => return Ok(()),
             Ok(Some(ListEvent::Picked(BackgroundTask::Command(task)))) => watch(&ui, task).await?,
             Ok(Some(ListEvent::Picked(BackgroundTask::Subagent(id)))) => subagents::watch(&ui, &session_id, id).await?,
@@ -80,11 +82,13 @@ pub async fn send_to_background(ui: Ui) -> FlowResult {
 async fn watch(ui: &Ui, name: InTask) -> FlowResult {
     let page = ui.open(Page::new(t!("Task {id}", id = name.task_id), "").key("s", t!("stop")).follow_end());
     loop {
+        let refresh = Refresh::begin(ui);
         let request =
             TaskOutputRequest { session_id: name.session_id.clone(), task_id: name.task_id.clone(), offset: 0 };
         let mut output = OutputTail::default();
         let read = ui.call(task::OUTPUT, request).await?;
         output.push(&read.text);
+        let is_running = read.task.end.is_none();
         let has_failed = read.task.end.as_ref().is_some_and(|end| end.exit_code != Some(0));
         let color = if has_failed { style::BAD } else { style::DIM };
         let draw = move |width| {
@@ -95,7 +99,7 @@ async fn watch(ui: &Ui, name: InTask) -> FlowResult {
             rows
         };
         page.update(|page| page.set_body(Body::from_fn(draw)));
-        match tokio::time::timeout(REFRESH_INTERVAL, page.next()).await {
+        match refresh.next(&page, is_running).await {
             Ok(None) => return Ok(()),
             Ok(Some(_)) => {
                 ui.call(task::STOP, name.clone()).await?;

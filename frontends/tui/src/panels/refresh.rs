@@ -1,0 +1,37 @@
+//! When a panel that shows the engine's state asks for it again.
+
+use std::time::Duration;
+
+use crate::Ui;
+use crate::widgets::{OpenPanel, Panel};
+
+const MIN_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Begin one before asking the engine, so that no change after that is missed.
+pub struct Refresh<'a> {
+    ui: &'a Ui,
+    events_before: u64,
+}
+
+/// What the panel shows may have changed.
+pub struct Outdated;
+
+impl<'a> Refresh<'a> {
+    pub fn begin(ui: &'a Ui) -> Self {
+        Self { ui, events_before: ui.with(|app| app.counters.events) }
+    }
+
+    /// Returns what [`OpenPanel::next`] does, unless the panel is outdated first. Only the times and the output of
+    /// something that `is_running` change without an event from the engine.
+    pub async fn next<P: Panel>(self, panel: &OpenPanel<P>, is_running: bool) -> Result<Option<P::Event>, Outdated> {
+        let outdated = async {
+            tokio::time::sleep(MIN_INTERVAL).await;
+            self.ui.wait_until(|app| (is_running || app.counters.events != self.events_before).then_some(())).await;
+        };
+        tokio::select! {
+            biased;
+            event = panel.next() => Ok(event),
+            () = outdated => Err(Outdated),
+        }
+    }
+}
