@@ -4,7 +4,7 @@ import { call, on } from "./connection.js";
 import { lineCounts } from "./diff.js";
 import { button, h, keyed, replace } from "./dom.js";
 import { startSession } from "./session.js";
-import { dollars, duration, lastName, t, translate } from "./text.js";
+import { dollars, duration, lastName, t, translate, untilDurationChanges } from "./text.js";
 
 /** @import { BoardRow } from "./protocol" */
 
@@ -14,6 +14,7 @@ const RECENT_SESSIONS = 50;
 const rows = new Map();
 /** How far the engine's clock is ahead of this device's. */
 let clockOffset = 0;
+let clockTimer = 0;
 const list = h("div");
 const badge = h("span", "badge");
 
@@ -53,13 +54,19 @@ export async function watchBoard() {
   await call("_mcode/board/watch", { recent: RECENT_SESSIONS });
 }
 
-/** @param {Element} clock */
-function setClock(clock) {
-  clock.textContent = duration(Date.now() + clockOffset - Number(clock.getAttribute("data-since")));
-  return clock;
+/** Sets the clock of each row, and again whenever one has to change, for as long as the board is in view. */
+function setClocks() {
+  clearTimeout(clockTimer);
+  const waits = [...list.querySelectorAll("time")].map((clock) => {
+    const age = Date.now() + clockOffset - Number(clock.getAttribute("data-since"));
+    clock.textContent = duration(age);
+    return untilDurationChanges(age);
+  });
+  if (waits.length === 0 || document.hidden) return;
+  clockTimer = window.setTimeout(() => list.isConnected && setClocks(), Math.min(...waits));
 }
 
-setInterval(() => list.isConnected && list.querySelectorAll("time").forEach(setClock), 1000);
+document.addEventListener("visibilitychange", setClocks);
 
 /** @param {BoardRow} row */
 function drawRow(row) {
@@ -75,7 +82,7 @@ function drawRow(row) {
     { className: "row session", href: `#/session/${row.sessionId}/` },
     h("span", `dot ${row.state}`),
     h("span", "title", row.title),
-    setClock(clock),
+    clock,
     h("span", "step", translate(row.step ?? "")),
     h("small", "place", place),
     hasChanges && row.lines && lineCounts(row.lines.added, row.lines.removed),
@@ -93,6 +100,7 @@ function drawRows() {
     return members.length > 0 && [h("h2", "group", title), h("div", "rows", members.map(drawRow))];
   });
   replace(list, rows.size > 0 ? sections : h("p", "empty", t("No session yet. Start one above.")));
+  setClocks();
 }
 
 /** @param {string} cwd */

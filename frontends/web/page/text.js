@@ -68,18 +68,33 @@ export function count(number) {
   return new Intl.NumberFormat(document.documentElement.lang, { notation: "compact" }).format(number);
 }
 
+/**
+ * The largest unit that fits into a time, and that unit's length in milliseconds.
+ * @param {number} milliseconds
+ */
+function unitOf(milliseconds) {
+  const units = [
+    { unit: "day", length: 86_400_000 },
+    { unit: "hour", length: 3_600_000 },
+    { unit: "minute", length: 60_000 },
+  ];
+  return units.find(({ length }) => milliseconds >= length) ?? { unit: "second", length: 1000 };
+}
+
 /** @param {number} milliseconds */
 export function duration(milliseconds) {
-  const seconds = Math.max(0, milliseconds / 1000);
-  /** @type {[string, number][]} */
-  const units = [
-    ["day", 86_400],
-    ["hour", 3600],
-    ["minute", 60],
-  ];
-  const [unit, size] = units.find(([, length]) => seconds >= length) ?? ["second", 1];
+  const { unit, length } = unitOf(milliseconds);
   const format = new Intl.NumberFormat(document.documentElement.lang, { style: "unit", unit, unitDisplay: "narrow" });
-  return format.format(Math.floor(seconds / size));
+  return format.format(Math.floor(Math.max(0, milliseconds) / length));
+}
+
+/**
+ * How many milliseconds later `duration` gives another text for a time that keeps growing.
+ * @param {number} milliseconds
+ */
+export function untilDurationChanges(milliseconds) {
+  const { length } = unitOf(milliseconds);
+  return length - (milliseconds % length);
 }
 
 /** @param {string} path */
