@@ -319,13 +319,14 @@ pub struct Usage {
 }
 
 impl From<Tokens> for Usage {
-    fn from(Tokens { input, output, cache_read, cache_write }: Tokens) -> Self {
+    fn from(tokens: Tokens) -> Self {
+        let Tokens { input, output, cache_read, cache_write } = tokens;
         Self {
             input_tokens: input,
             output_tokens: output,
             cache_read_tokens: (cache_read > 0).then_some(cache_read),
             cache_write_tokens: (cache_write > 0).then_some(cache_write),
-            total_tokens: [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add),
+            total_tokens: tokens.total(),
         }
     }
 }

@@ -92,54 +92,72 @@ impl Job {
             common.output_last_message.as_ref().map(|file| check_answer_file(base.join(file))).transpose()?;
         let review = flags.task.as_ref().map(|Task::Review(review)| review);
         let review_flags = review.map(|review| review.system_prompt.clone()).unwrap_or_default();
-        let wrap_up = vec![text_block(if review.is_some() { "/review --wrap-up" } else { WRAP_UP_PROMPT })];
-        let recovery = match common.timeout {
-            Some(timeout) if common.recover_on_timeout => {
-                Some(Recovery { reserve: MAX_RESERVE.min(timeout / 4), prompt: wrap_up })
-            }
-            _ => None,
-        };
+
         let directories = common.directories.iter().map(|added| engine.resolve_folder("--add-dir", &cwd.join(added)));
+        let directories = directories.collect::<Result<_, _>>()?;
+        let open_meta = open_meta(&flags, review_flags.or(flags.system_prompt.clone()).or(outer_flags))?;
+        let prompt_meta = prompt_meta(&flags, base)?;
+        let prompt = match review {
+            Some(review) => vec![text_block(review_command(review))],
+            None => input::prompt(&flags, base, engine).await?,
+        };
+        let diagnostics_dir = common.diagnostics_dir.as_ref().map(|folder| base.join(folder));
+        let diagnostics_dir = diagnostics_dir.map(diagnostics::create_empty_folder).transpose()?;
         Ok(Self {
-            directories: directories.collect::<Result<_, _>>()?,
-            session: match &flags.session {
-                Some(id) => SessionChoice::Named(SessionId::new(id.as_str())),
-                None if flags.continue_latest => SessionChoice::Latest,
-                None => SessionChoice::New,
-            },
-            open_meta: open_meta(&flags, review_flags.or(flags.system_prompt.clone()).or(outer_flags))?,
-            prompt_meta: PromptMeta {
-                max_steps: common.max_steps,
-                max_tokens: common.max_tokens,
-                max_cost: common.max_cost,
-                output_schema: flags.output_schema.as_ref().map(|schema| output_schema(schema, base)).transpose()?,
-                attempts: flags.attempts.map(|count| AttemptOptions {
-                    count: count.into(),
-                    check: flags.check.clone(),
-                    models: flags.models(),
-                }),
-                ..PromptMeta::default()
-            },
-            prompt: match review {
-                Some(review) => vec![text_block(review_command(review))],
-                None => input::prompt(&flags, base, engine).await?,
-            },
-            kind: match review {
-                Some(review) => JobKind::Review { fail_on: review.fail_on },
-                None if flags.detach => JobKind::Detached,
-                None => JobKind::Task,
-            },
-            recovery,
-            diagnostics_dir: common
-                .diagnostics_dir
-                .as_ref()
-                .map(|it| diagnostics::create_empty_folder(base.join(it)))
-                .transpose()?,
-            answer_file,
             launch,
             cwd,
+            directories,
+            session: session_choice(&flags),
+            open_meta,
+            prompt,
+            prompt_meta,
+            kind: job_kind(&flags),
+            recovery: recovery(&flags),
+            answer_file,
+            diagnostics_dir,
         })
     }
+}
+
+fn session_choice(flags: &ExecFlags) -> SessionChoice {
+    match &flags.session {
+        Some(id) => SessionChoice::Named(SessionId::new(id.as_str())),
+        None if flags.continue_latest => SessionChoice::Latest,
+        None => SessionChoice::New,
+    }
+}
+
+fn job_kind(flags: &ExecFlags) -> JobKind {
+    match &flags.task {
+        Some(Task::Review(review)) => JobKind::Review { fail_on: review.fail_on },
+        None if flags.detach => JobKind::Detached,
+        None => JobKind::Task,
+    }
+}
+
+fn recovery(flags: &ExecFlags) -> Option<Recovery> {
+    if !flags.common.recover_on_timeout {
+        return None;
+    }
+    let prompt = match flags.task {
+        Some(Task::Review(_)) => "/review --wrap-up",
+        None => WRAP_UP_PROMPT,
+    };
+    Some(Recovery { reserve: MAX_RESERVE.min(flags.common.timeout? / 4), prompt: vec![text_block(prompt)] })
+}
+
+/// `base` is the folder from which a schema's file is found.
+fn prompt_meta(flags: &ExecFlags, base: &Path) -> Result<PromptMeta, Error> {
+    let attempts =
+        |count: u8| AttemptOptions { count: count.into(), check: flags.check.clone(), models: flags.models() };
+    Ok(PromptMeta {
+        max_steps: flags.common.max_steps,
+        max_tokens: flags.common.max_tokens,
+        max_cost: flags.common.max_cost,
+        output_schema: flags.output_schema.as_ref().map(|schema| output_schema(schema, base)).transpose()?,
+        attempts: flags.attempts.map(attempts),
+        ..PromptMeta::default()
+    })
 }
 
 /// Returns the error message for the first combination of flags that cannot work.

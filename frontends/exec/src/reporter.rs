@@ -7,7 +7,7 @@ use std::time::{Instant, SystemTime};
 
 use mcode_language::t;
 use mcode_protocol::Error;
-use mcode_protocol::ext::attempts::AttemptRun;
+use mcode_protocol::ext::attempts::{Attempt, AttemptRun};
 use mcode_protocol::ext::session::{ModelInfo, Spent};
 use mcode_protocol::ext::worktree::Worktree;
 use serde::Serialize;
@@ -74,9 +74,13 @@ impl Reporter {
         }
     }
 
+    fn prints_json(&self) -> bool {
+        matches!(self.format, OutputFormat::Json | OutputFormat::StreamJson)
+    }
+
     /// Returns whether any output states the model, which then has to be asked of the engine.
     pub fn needs_model_name(&self) -> bool {
-        matches!(self.format, OutputFormat::Json | OutputFormat::StreamJson) || self.diagnostics.is_some()
+        self.prints_json() || self.diagnostics.is_some()
     }
 
     /// Passes `event` to stderr, the diagnostics and the `stream-json` output. The streams are written by `flush`.
@@ -106,8 +110,8 @@ impl Reporter {
     pub fn report_attempts(&mut self, run: AttemptRun) {
         let earlier = self.attempts.take().map(|run| run.attempts).unwrap_or_default();
         for (index, attempt) in run.attempts.iter().enumerate() {
-            if earlier.get(index).is_none_or(|earlier| earlier.status != attempt.status || earlier.step != attempt.step)
-            {
+            let is_unchanged = |earlier: &Attempt| earlier.status == attempt.status && earlier.step == attempt.step;
+            if !earlier.get(index).is_some_and(is_unchanged) {
                 self.report(&Event::AttemptUpdated { attempt });
             }
         }
@@ -177,7 +181,7 @@ impl Reporter {
     /// Says on stderr how to get the run's changes. The JSON formats name the worktree in their result.
     fn show_worktree(&mut self) {
         if let Some((worktree, id)) = self.worktree.as_ref().zip(self.ids.session_id.as_ref())
-            && !matches!(self.format, OutputFormat::Json | OutputFormat::StreamJson)
+            && !self.prints_json()
         {
             self.stderr.print_line(&mcode_language::t!(
                 "mcode exec: to bring back what changed in the worktree {name}: mcode session apply {id}",
@@ -190,7 +194,7 @@ impl Reporter {
     /// Says on stderr what the run cost, if that is known. The JSON formats have it in their result.
     fn show_cost(&mut self) {
         let Spent { tokens, replies, cost: Some(cost), .. } = self.spent else { return };
-        if replies == 0 || matches!(self.format, OutputFormat::Json | OutputFormat::StreamJson) {
+        if replies == 0 || self.prints_json() {
             return;
         }
         let tokens = tokens.total();
@@ -230,8 +234,8 @@ impl Reporter {
             let model = self.model.or(self.requested_model);
             diagnostics.finish(&outcome, &self.ids, model.as_ref(), self.engine_stop);
         }
-        if let Some(stderr_message) = outcome.stderr_message() {
-            self.stderr.print_line(&stderr_message);
+        if let Some(message) = outcome.stderr_message() {
+            self.stderr.print_line(&message);
             let _ = interrupts.run_with_grace(self.stderr.flush()).await;
         }
         outcome.exit_code()

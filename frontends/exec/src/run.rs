@@ -9,8 +9,8 @@ use mcode_protocol::ext::goal::GoalStatus;
 use mcode_protocol::ext::review::{Review, ReviewVerdict};
 use mcode_protocol::ext::session::{self, Limit, TurnMeta};
 use mcode_protocol::v2::{
-    AbsolutePath, CancelSessionNotification, ContentBlock, IdleStateUpdate, ListSessionsRequest, NewSessionRequest,
-    PromptRequest, ResumeSessionRequest, SessionId, SessionUpdate, StopReason,
+    AbsolutePath, CancelSessionNotification, ContentBlock, IdleStateUpdate, NewSessionRequest, PromptRequest,
+    ResumeSessionRequest, SessionId, SessionUpdate, StopReason,
 };
 use mcode_protocol::{Error, ErrorKind, acp, meta};
 use tokio::time::Instant;
@@ -304,13 +304,7 @@ fn is_echo_of_prompt(event: &EngineEvent, prompt_id: &str) -> bool {
 }
 
 async fn latest_session(client: &Client, job: &Job) -> Result<SessionId, Error> {
-    let latest = match &job.open_meta.worktree {
-        Some(wanted) => mcode_client::worktree::latest_session(client, &job.cwd, wanted).await?,
-        None => {
-            let listed = client.call(acp::LIST_SESSIONS, &ListSessionsRequest::new().cwd(&job.cwd)).await?;
-            listed.sessions.into_iter().next().map(|latest| latest.session_id)
-        }
-    };
+    let latest = mcode_client::worktree::latest_session(client, &job.cwd, job.open_meta.worktree.as_ref()).await?;
     latest.ok_or_else(|| {
         Error::new(ErrorKind::UnknownSession, format!("no session to continue in {}", job.cwd.display()))
     })

@@ -191,6 +191,15 @@ impl Editor {
         self.view_selecting(0..0, width, height, &|_| None)
     }
 
+    /// Like [`Editor::view`], but shows `placeholder` while nothing is typed.
+    pub fn view_or_placeholder(&self, placeholder: &'static str, width: usize, height: usize) -> EditorView {
+        let mut view = self.view(width, height);
+        if self.text.is_empty() {
+            view.rows = vec![text::row(placeholder, style::FAINT)];
+        }
+        view
+    }
+
     /// Returns one row, which scrolls sideways to keep the caret in view.
     pub fn view_of_one_line(&self, selected: Range<usize>, width: usize, substitute: Substitution) -> EditorView {
         let mut column = 0;

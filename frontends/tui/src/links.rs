@@ -53,7 +53,7 @@ pub fn to_file(path: impl AsRef<Path>) -> Style {
 }
 
 /// The style that links `text` to what it names, if it is a web address or looks like `src/main.rs:12`.
-pub fn to_whatever(text: &str) -> Style {
+pub fn to_page_or_file(text: &str) -> Style {
     if text.contains("://") {
         return to_page(text);
     }

@@ -189,10 +189,15 @@ pub fn prefixed(prefix: Span<'static>, mut row: Row) -> Row {
 
 /// `rows` wrapped to `cells`, with `mark` before the first and as many spaces before the others.
 pub fn wrap_with_marker(mark: Span<'static>, rows: &[Row], cells: usize) -> Vec<Row> {
-    let indent = width(&mark.content);
-    let mut mark = Some(mark);
-    let wrapped = wrap_all(rows, cells.saturating_sub(indent)).into_iter();
-    wrapped.map(|row| prefixed(mark.take().unwrap_or_else(|| Span::raw(" ".repeat(indent))), row)).collect()
+    let wrapped = wrap_all(rows, cells.saturating_sub(width(&mark.content)));
+    with_marker(mark, wrapped)
+}
+
+/// `rows` as they are, with `mark` before the first and as many spaces before the others.
+pub fn with_marker(mark: Span<'static>, rows: Vec<Row>) -> Vec<Row> {
+    let indent = Span::raw(" ".repeat(width(&mark.content)));
+    let prefixes = std::iter::once(mark).chain(std::iter::repeat(indent));
+    prefixes.zip(rows).map(|(prefix, row)| prefixed(prefix, row)).collect()
 }
 
 /// `row`, cut or filled with spaces to exactly `cells`.

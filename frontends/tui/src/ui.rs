@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 
 use mcode_client::Events;
@@ -100,6 +101,16 @@ impl Ui {
         InSession { session_id: self.session_id().await }
     }
 
+    /// Returns the folder of the session in view.
+    pub fn cwd(&self) -> PathBuf {
+        self.0.app.borrow().chat.cwd.clone()
+    }
+
+    /// Sends `text` as a prompt, or as a slash command for the engine.
+    pub fn send_text(&self, text: impl Into<String>) {
+        self.with(|app| app.send_prompt(vec![text.into().into()]));
+    }
+
     /// Calls the engine. When this returns, the events that came before the response have been applied to the app.
     ///
     /// Dropping the future cancels the call.
@@ -117,6 +128,10 @@ impl Ui {
     /// Adds a dim line to the transcript in view.
     pub fn note(&self, text: &str) {
         self.with(|app| app.chat.state.transcript.add_note(text));
+    }
+
+    pub fn warn(&self, text: &str) {
+        self.with(|app| app.chat.state.transcript.add_warning(text));
     }
 
     /// Adds an error to the transcript in view, for a flow that carries on after it.

@@ -30,7 +30,7 @@ const MAX_MESSAGE_BYTES: usize = 32 << 20;
 const CHUNK_BYTES: usize = 256 << 10;
 /// A quiet connection is pinged this often, which keeps it open through routers and shows when it has died.
 const PING_INTERVAL: Duration = Duration::from_secs(25);
-/// A page that reads nothing for this long counts as gone. A turn waits for its slowest client, and must not wait for a
+/// A page that reads nothing for this long counts as gone. A turn waits for its only client, which must not be a
 /// phone that has gone to sleep.
 const SEND_TIMEOUT: Duration = Duration::from_secs(15);
 /// A page that has sent nothing for this long, not even an answer to a ping, counts as gone.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use mcode_client::{Client, Launch};
+use mcode_client::Client;
 use mcode_language::{lookup, t, translate};
 use mcode_protocol::Error;
 use mcode_protocol::ext::mcp::*;
@@ -11,7 +11,7 @@ use mcode_protocol::ext::permissions::{SET_TRUST, SetTrust};
 use serde_json::{Map, Value, json};
 
 use crate::ask::confirm;
-use crate::commands::{absolute, with_engine};
+use crate::commands::absolute;
 use crate::exit::CommandResult;
 use crate::output::{print_result, print_to_stderr, report};
 
@@ -92,11 +92,7 @@ pub(crate) struct AddFlags {
     project: bool,
 }
 
-pub(crate) async fn run(action: Action, launch: Launch) -> CommandResult {
-    with_engine(&launch, async |client| run_action(action, client).await).await
-}
-
-async fn run_action(action: Action, client: &Client) -> CommandResult {
+pub(crate) async fn run(action: Action, client: &Client) -> CommandResult {
     let in_current_folder = |name: &str| ServerFlags { name: name.to_owned(), project: ".".into() }.to_protocol();
     match action {
         Action::Add(flags) => {
@@ -217,6 +213,6 @@ impl AddFlags {
 /// Splits each value of `flag` into a name and a value at `separator`.
 fn parse_pairs(given: &[String], separator: char, flag: &str) -> Result<Map<String, Value>, Error> {
     let pair = |text: &String| text.split_once(separator).map(|(name, value)| (name.to_owned(), value.trim().into()));
-    let parse_pairs: Option<_> = given.iter().map(pair).collect();
-    parse_pairs.ok_or_else(|| Error::invalid(format!("write {flag} as NAME{separator}VALUE")))
+    let pairs: Option<_> = given.iter().map(pair).collect();
+    pairs.ok_or_else(|| Error::invalid(format!("write {flag} as NAME{separator}VALUE")))
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use mcode_client::{Client, Launch};
+use mcode_client::Client;
 use mcode_language::t;
 use mcode_protocol::ext::permissions::{Project, ProjectTrust, SET_TRUST, SetTrust, TRUST, TrustStanding};
 
 use crate::ask::confirm;
-use crate::commands::{absolute, with_engine};
+use crate::commands::absolute;
 use crate::exit::CommandResult;
 use crate::output::{print_to_stderr, report};
 
@@ -31,11 +31,7 @@ pub(crate) struct Flags {
     json: bool,
 }
 
-pub(super) async fn run(flags: Flags, launch: Launch) -> CommandResult {
-    with_engine(&launch, async |client| trust(client, flags).await).await
-}
-
-async fn trust(client: &Client, flags: Flags) -> CommandResult {
+pub(super) async fn run(flags: Flags, client: &Client) -> CommandResult {
     let cwd = absolute(&flags.dir)?;
     let mut project = client.call(TRUST, &Project { cwd: cwd.clone() }).await?;
     let to_change = project.items.iter().filter(|item| flags.revoke || item.standing != TrustStanding::Approved);

@@ -55,10 +55,12 @@ impl Ui {
         }
         let (settings_result, session_result) = tokio::join!(self.load_settings(), self.load_session(choice));
         self.with(|app| app.spawn(board::watch));
-        let import_result =
-            if session_result.is_ok() { crate::panels::import::offer_import(&self).await } else { Ok(()) };
-        // Trust is settled before the first prompt is sent, since the project's hooks may be meant for that prompt.
-        let trust_result = if session_result.is_ok() { permissions::offer_trust(&self).await } else { Ok(()) };
+        let mut offers_result = Ok(());
+        if session_result.is_ok() {
+            let import_result = crate::panels::import::offer_import(&self).await;
+            // Trust is settled before the first prompt is sent, since the project's hooks may be meant for that prompt.
+            offers_result = import_result.and(permissions::offer_trust(&self).await);
+        }
         self.with(|app| {
             let has_prompt = app.options.prompt.is_some();
             if let Some(prompt) = app.options.prompt.take() {
@@ -69,7 +71,7 @@ impl Ui {
                 Ok(()) if should_browse => app.run_command_named("sessions"),
                 // A user who has no model yet is taken straight to setting one up. A prompt leads there by itself.
                 Ok(()) if app.lacks_model() && !has_prompt => app.run_command_named("provider"),
-                Ok(()) => return settings_result.and(import_result).and(trust_result),
+                Ok(()) => return settings_result.and(offers_result),
             }
             Ok(())
         })
@@ -120,7 +122,7 @@ impl Ui {
     /// Returns the folder of the chat in view, or if that is in a worktree, the same folder in the user's checkout.
     async fn users_folder(&self) -> PathBuf {
         let worktree = self.call(STATUS, self.in_session().await).await.ok().and_then(|status| status.worktree);
-        let cwd = self.with(|app| app.chat.cwd.clone());
+        let cwd = self.cwd();
         match worktree {
             Some(worktree) => {
                 worktree.source.iter().chain(cwd.strip_prefix(&worktree.folder).into_iter().flatten()).collect()
@@ -143,16 +145,9 @@ impl Ui {
             SessionChoice::New | SessionChoice::Browse | SessionChoice::Board => Ok(None),
             SessionChoice::Existing(session_id) => Ok(Some(session_id)),
             SessionChoice::Latest => {
-                let cwd = self.with(|app| app.chat.cwd.clone());
-                let latest = match self.with(|app| app.options.open.worktree.clone()) {
-                    Some(wanted) => {
-                        worktree::latest_session(&self.with(|app| app.client.clone()), &cwd, &wanted).await?
-                    }
-                    None => {
-                        let listed = self.call(acp::LIST_SESSIONS, ListSessionsRequest::new().cwd(cwd)).await?;
-                        listed.sessions.into_iter().next().map(|session| session.session_id)
-                    }
-                };
+                let client = self.with(|app| app.client.clone());
+                let in_worktree = self.with(|app| app.options.open.worktree.clone());
+                let latest = worktree::latest_session(&client, &self.cwd(), in_worktree.as_ref()).await?;
                 if latest.is_none() {
                     self.note(t!("There is no earlier session here, so this one is new."));
                 }

@@ -147,10 +147,8 @@ impl App {
             draft.rows = vec![text::row(placeholder, style::FAINT)];
         }
         frame.caret = Some(draft.caret.offset_by(frame.live.len(), 2));
-        let mut marker = Some(span("› ", draft_label.spans[0].style.patch(style::BOLD)));
-        for row in draft.rows {
-            frame.live.push(text::prefixed(marker.take().unwrap_or_else(|| "  ".into()), row));
-        }
+        let marker = span("› ", draft_label.spans[0].style.patch(style::BOLD));
+        frame.live.extend(text::with_marker(marker, draft.rows));
 
         let scroll_hint = self.scroll_hint();
         let label = match (&self.view.flash, scroll_hint) {

@@ -8,7 +8,7 @@ use mcode_protocol::v2::{ContentBlock, MessageId, SessionUpdate};
 const BYTES_PER_TOKEN: f64 = 4.0;
 /// Over a shorter time, one burst of chunks would give a misleadingly high speed.
 const MIN_MEASURED_TIME: Duration = Duration::from_millis(500);
-/// After this long without text the speed is hidden. The model may be writing a tool call, which is not streamed to us.
+/// After this long without text the speed is hidden. The model may be writing a tool call, which is not measured.
 const MAX_PAUSE: Duration = Duration::from_secs(3);
 
 /// One answer or thought, from its first chunk to its latest, so that the wait before it does not count.

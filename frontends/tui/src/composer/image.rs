@@ -16,6 +16,7 @@ use crate::terminal::graphics::{GraphicsProtocol, Picture};
 
 const MAX_BYTES: u64 = 20_000_000;
 const MAX_PREVIEW_PIXELS: u64 = 25_000_000;
+const MAX_PASTED_PATHS_BYTES: usize = 16 << 10;
 
 /// An image file, as it is sent; the engine resizes it.
 pub struct Image {
@@ -102,7 +103,10 @@ pub fn make_preview(bytes: &[u8], protocol: GraphicsProtocol) -> Option<Picture>
 ///
 /// A terminal pastes a dragged file as a path that may be quoted, escaped or a `file://` URL.
 pub fn paths_in(pasted: &str, cwd: &Path) -> Option<Vec<PathBuf>> {
-    let pasted = Some(pasted.trim()).filter(|text| !text.is_empty() && text.len() < 16 << 10)?;
+    let pasted = pasted.trim();
+    if pasted.is_empty() || pasted.len() >= MAX_PASTED_PATHS_BYTES {
+        return None;
+    }
     let file = |word: &str| {
         let path = if let Some(rest) = word.strip_prefix("~/") {
             std::env::home_dir()?.join(rest)

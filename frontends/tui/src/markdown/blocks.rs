@@ -138,7 +138,7 @@ impl Builder<'_> {
             Event::InlineHtml(html) if html.starts_with("<br") && self.table.is_some() => self.add_text(" ", range.end),
             Event::InlineHtml(html) => self.add_text(&html, range.end),
             Event::Code(code) => {
-                self.push_span(&code, Role::InlineCode.style().patch(links::to_whatever(&code)), range.end)
+                self.push_span(&code, Role::InlineCode.style().patch(links::to_page_or_file(&code)), range.end)
             }
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::Rule => self.add_line(text::row("─".repeat(self.available_width().min(40)), style::RULE)),
@@ -163,7 +163,7 @@ impl Builder<'_> {
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 self.links.push((dest_url.to_string(), self.spans.len()));
                 self.push_style(
-                    Role::Link.style().add_modifier(Modifier::UNDERLINED).patch(links::to_whatever(&dest_url)),
+                    Role::Link.style().add_modifier(Modifier::UNDERLINED).patch(links::to_page_or_file(&dest_url)),
                 );
             }
             Tag::Heading { level, .. } => {

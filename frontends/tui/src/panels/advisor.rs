@@ -14,7 +14,8 @@ pub async fn command(ui: Ui, argument: String) -> FlowResult {
     match argument.split_once(' ').unwrap_or((&argument, "")) {
         ("" | "model", filter) => choose(&ui, filter).await,
         (word @ ("default" | "status"), "") => {
-            send_to_engine(&ui, word);
+            // The engine's own command reads and writes the config.
+            ui.send_text(format!("/advisor {word}"));
             Ok(())
         }
         ("on", "") => match set(&ui, "on").await {
@@ -38,7 +39,7 @@ async fn choose(ui: &Ui, filter: &str) -> FlowResult {
         List::new(t!("Advisor"), items).enter_label(t!("use and make default")).key("ctrl+s", t!("this session only"));
     let list = ui.open(list);
     match list.next().await {
-        Some(ListEvent::Picked(id)) => set(ui, &id).await.map(|()| send_to_engine(ui, "default")),
+        Some(ListEvent::Picked(id)) => set(ui, &id).await.map(|()| ui.send_text("/advisor default")),
         Some(ListEvent::Shortcut(_, Some(id))) => set(ui, &id).await,
         _ => Ok(()),
     }
@@ -56,9 +57,4 @@ async fn set(ui: &Ui, value: &str) -> FlowResult {
 /// Returns the id of the model that advises the session in view.
 pub fn current(ui: &Ui) -> Option<String> {
     ui.with(|app| app.chat.state.options.get(ID).map(|setting| setting.current.clone()))
-}
-
-/// Runs the engine's own `/advisor` command, for the arguments that read or write the config.
-fn send_to_engine(ui: &Ui, word: &str) {
-    ui.with(|app| app.send_prompt(vec![format!("/advisor {word}").into()]));
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use mcode_client::changes::parse_patch;
-use mcode_client::worktree::{describe_conflict, describe_file};
+use mcode_client::worktree::{describe_apply, describe_conflict, describe_file, describe_kept};
 use mcode_language::{t, translate};
 use mcode_protocol::ext::changes::FileDiff;
 use mcode_protocol::ext::session;
@@ -16,8 +16,6 @@ use super::diff;
 use crate::text::{self, Row};
 use crate::widgets::{Choice, Item, List, Menu};
 use crate::{FlowResult, Ui, style};
-
-const SHORT_COMMIT_LENGTH: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Action<'a> {
@@ -46,7 +44,7 @@ async fn session_with_worktree(ui: &Ui) -> FlowResult<Option<SessionId>> {
     if status.worktree.is_some() {
         return Ok(Some(ui.session_id().await));
     }
-    let cwd = ui.with(|app| app.chat.cwd.clone());
+    let cwd = ui.cwd();
     let listed = ui.call(worktree::LIST, ListWorktrees { cwd: Some(cwd), skip_counts: false }).await?;
     let item = |listed: ListedWorktree| {
         let changes = listed.changed_files.map(|count| t!("files to apply: {count}", count = count));
@@ -79,11 +77,7 @@ async fn apply(ui: &Ui, request: Apply) -> FlowResult {
     if !report.applied {
         return Err(t!("A conflict stopped it, and nothing was changed. Try again to see it.").into());
     }
-    let target = report.target.display();
-    let mut lines = vec![match is_undo {
-        true => t!("Undid the last apply in {target}:", target = target),
-        false => t!("Applied to {target}:", target = target),
-    }];
+    let mut lines = vec![describe_apply(&report, is_undo)];
     lines.extend(report.files.iter().map(describe_file));
     if !is_undo && report.files.iter().any(|file| !file.left_out) {
         lines.push(t!("/apply undo takes that back.").to_owned());
@@ -92,7 +86,7 @@ async fn apply(ui: &Ui, request: Apply) -> FlowResult {
     let has_markers = |file: &AppliedFile| file.conflict.is_some() && !file.left_out;
     if conflicts == OnApplyConflict::Markers && report.files.iter().any(has_markers) {
         let warning = t!("The files with conflicts now have markers, such as <<<<<<<, for you to resolve.");
-        ui.with(|app| app.chat.state.transcript.add_warning(warning));
+        ui.warn(warning);
     }
     Ok(())
 }
@@ -158,8 +152,7 @@ fn file_rows(report: &ApplyReport, is_wanted: fn(&AppliedFile) -> bool) -> Vec<R
 
 async fn keep_as_branch(ui: &Ui, session_id: SessionId, branch: &str) -> FlowResult {
     let kept = ui.call(worktree::KEEP, Keep { session_id, branch: branch.to_owned(), message: None }).await?;
-    let commit = kept.commit.get(..SHORT_COMMIT_LENGTH).unwrap_or(&kept.commit);
-    note(ui, &t!("Kept as the branch {branch}, at {commit}.", branch = branch, commit = commit), &kept.notes);
+    ui.note(&describe_kept(branch, &kept));
     Ok(())
 }
 

@@ -10,11 +10,11 @@ use mcode_protocol::ext::doctor::{Check, Health, INVENTORY, InventoryItem, Inven
 use crate::terminal::graphics::GraphicsProtocol;
 use crate::text::{self, Row, span};
 use crate::widgets::Body;
-use crate::{FlowResult, Ui, style};
+use crate::{FlowResult, Ui, format, style};
 
 pub async fn doctor(ui: Ui, _: String) -> FlowResult {
     let session_id = Some(ui.session_id().await);
-    let cwd = ui.with(|app| app.chat.cwd.clone());
+    let cwd = ui.cwd();
     let request = InventoryRequest { cwd: cwd.clone(), session_id };
     let asking = async { tokio::try_join!(ui.call(RUN, Empty {}), ui.call(INVENTORY, request)) };
     let Some(answers) = ui.run_cancellable(t!("Checking…"), asking).await else { return Ok(()) };
@@ -90,20 +90,18 @@ fn describe(item: &InventoryItem, cwd: &Path) -> (String, String) {
 }
 
 pub(super) fn short_path(file: &Path, cwd: &Path) -> String {
-    let in_home = || Some(Path::new("~").join(file.strip_prefix(std::env::home_dir()?).ok()?));
-    let short = file.strip_prefix(cwd).ok().map(Path::to_owned).or_else(in_home);
-    short.as_deref().unwrap_or(file).display().to_string()
+    file.strip_prefix(cwd).map_or_else(|_| format::home_relative(file), |inside| inside.display().to_string())
 }
 
 fn rows(check: &Check, width: usize) -> Vec<Row> {
-    let border = match check.health {
+    let color = match check.health {
         Health::Ok => style::GOOD,
         Health::Warning => style::WARN,
         Health::Failed => style::BAD,
     };
     let subject = span(format!("{}: ", translate(&check.subject)), style::BOLD);
     let line = vec![subject, span(translate(&check.finding).into_owned(), style::PLAIN)];
-    text::wrap_with_marker(span(format!("{} ", check.health.mark()), border), &[Row::from(line)], width)
+    text::wrap_with_marker(span(format!("{} ", check.health.mark()), color), &[Row::from(line)], width)
 }
 
 /// Checks whether the interface can work in the terminal that this process is in.

@@ -30,7 +30,7 @@ pub async fn command(ui: Ui, argument: String) -> FlowResult {
         ("edit", objective) => {
             ui.call(goal::PATCH, patch(Some(objective.into()), None)).await?;
         }
-        _ => ui.with(|app| app.send_prompt(vec![format!("/goal {argument}").into()])),
+        _ => ui.send_text(format!("/goal {argument}")),
     }
     Ok(())
 }

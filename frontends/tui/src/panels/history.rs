@@ -210,7 +210,7 @@ async fn apply_rewind(ui: &Ui, entry: Option<i64>, scope: RewindScope, conflicts
     ui.note(&outcome(scope, restored.len()));
     if !skipped.is_empty() {
         let lines: Vec<_> = skipped.into_iter().map(describe_file).collect();
-        ui.with(|app| app.chat.state.transcript.add_warning(&lines.join("\n")));
+        ui.warn(&lines.join("\n"));
     }
     if scope != RewindScope::Files {
         restore_draft(ui, &report.prompt);

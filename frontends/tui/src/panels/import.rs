@@ -42,7 +42,7 @@ pub async fn offer_import(ui: &Ui) -> FlowResult {
 }
 
 async fn list(ui: &Ui) -> FlowResult<Vec<OtherAgentSetUp>> {
-    Ok(ui.call(LIST, ListOtherAgents { cwd: ui.with(|app| app.chat.cwd.clone()) }).await?.agents)
+    Ok(ui.call(LIST, ListOtherAgents { cwd: ui.cwd() }).await?.agents)
 }
 
 async fn ask_to_import(ui: &Ui, found: Vec<OtherAgentSetUp>) -> FlowResult {
@@ -66,7 +66,7 @@ async fn ask_to_import(ui: &Ui, found: Vec<OtherAgentSetUp>) -> FlowResult {
 }
 
 fn body(ui: &Ui, agents: Vec<OtherAgentSetUp>) -> Body {
-    let cwd = ui.with(|app| app.chat.cwd.clone());
+    let cwd = ui.cwd();
     Body::from_fn(move |width| {
         let mut rows = Vec::new();
         for agent in &agents {

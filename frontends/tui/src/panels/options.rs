@@ -48,7 +48,7 @@ pub async fn plan(ui: Ui, prompt: String) -> FlowResult {
     });
     set(&ui, mode::ID, &wanted).await?;
     if !["", "on", "off"].contains(&prompt.as_str()) {
-        ui.with(|app| app.send_prompt(vec![prompt.into()]));
+        ui.send_text(prompt);
     }
     Ok(())
 }

@@ -18,8 +18,7 @@ enum ListEntry {
 pub async fn manage(ui: Ui, typed: String) -> FlowResult {
     if typed.split_whitespace().next() == Some("forget") {
         // The engine has this command for every client, and names it in its notices.
-        let command = format!("/permissions {typed}");
-        ui.with(|app| app.send_prompt(vec![command.into()]));
+        ui.send_text(format!("/permissions {typed}"));
         return Ok(());
     }
     if !["", "status"].contains(&typed.as_str()) {
@@ -29,7 +28,7 @@ pub async fn manage(ui: Ui, typed: String) -> FlowResult {
     let Rules { mut rules, sandbox_gap } = ui.call(RULES, InSession { session_id: session_id.clone() }).await?;
     let setting =
         ui.with(|app| app.chat.state.options.get(mode::ID).cloned()).ok_or(t!("This session has no mode to choose"))?;
-    let cwd = ui.with(|app| app.chat.cwd.clone());
+    let cwd = ui.cwd();
     let items = |rules: &[Rule]| {
         let modes = setting.values.iter().map(|it| {
             Item::new(lookup(&it.name), ListEntry::Mode(it.id.clone()))
@@ -97,7 +96,7 @@ pub async fn offer_trust(ui: &Ui) -> FlowResult {
 }
 
 async fn fetch_project_trust(ui: &Ui) -> FlowResult<ProjectTrust> {
-    Ok(ui.call(TRUST, Project { cwd: ui.with(|app| app.chat.cwd.clone()) }).await?)
+    Ok(ui.call(TRUST, Project { cwd: ui.cwd() }).await?)
 }
 
 #[derive(PartialEq)]
@@ -121,7 +120,7 @@ async fn ask_to_change_trust(ui: &Ui, items: Vec<TrustItem>, change: TrustChange
     if ui.choose(menu.footnote(t!("These act with your rights, outside the sandbox."))).await == Some(1) {
         let ids = items.into_iter().map(|item| item.id).collect();
         let approved = change == TrustChange::Approve;
-        ui.call(SET_TRUST, SetTrust { cwd: ui.with(|app| app.chat.cwd.clone()), ids, approved }).await?;
+        ui.call(SET_TRUST, SetTrust { cwd: ui.cwd(), ids, approved }).await?;
         ui.note(done);
     }
     Ok(())

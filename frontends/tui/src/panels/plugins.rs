@@ -106,7 +106,7 @@ fn heading(plugin: &Plugin) -> String {
 
 /// Adds the session's folder to `source`, so that the engine can resolve a relative path.
 fn plugin_source(ui: &Ui, source: String) -> PluginSource {
-    PluginSource { source, cwd: ui.with(|app| app.chat.cwd.clone()) }
+    PluginSource { source, cwd: ui.cwd() }
 }
 
 /// Fetches a plugin, shows what it contains, and installs it if the user agrees.
@@ -141,10 +141,8 @@ async fn add_marketplace(ui: &Ui, source: String) -> FlowResult {
 }
 
 async fn remove_marketplace(ui: &Ui, name: String) -> FlowResult {
-    if ui
-        .confirm(&t!("Remove the marketplace {name}?", name = name), t!("Its plugins stay installed."), t!("Remove"))
-        .await
-    {
+    let question = t!("Remove the marketplace {name}?", name = name);
+    if ui.confirm(&question, t!("Its plugins stay installed."), t!("Remove")).await {
         ui.call(REMOVE_MARKETPLACE, PluginName { name }).await?;
     }
     Ok(())

@@ -8,7 +8,7 @@ pub async fn new(ui: Ui, _: String) -> FlowResult {
 }
 
 pub async fn steer(ui: Ui, message: String) -> FlowResult {
-    ui.with(|app| app.send_prompt(vec![message.into()]));
+    ui.send_text(message);
     Ok(())
 }
 

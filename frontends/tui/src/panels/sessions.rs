@@ -61,7 +61,7 @@ pub async fn browse(ui: Ui, query: String) -> FlowResult {
         let current = ui.session_id().await;
         let search = SearchSessions {
             query: list.update(|list| list.query().to_owned()),
-            cwd: (!filter.everywhere).then(|| ui.with(|app| app.chat.cwd.clone())),
+            cwd: (!filter.everywhere).then(|| ui.cwd()),
             archived: filter.archived.then_some(SessionArchiveFilter::Only),
             limit: Some(MAX_LISTED),
         };

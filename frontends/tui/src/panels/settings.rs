@@ -94,6 +94,6 @@ pub async fn status_line(ui: Ui, _: String) -> FlowResult {
 pub async fn reload(ui: Ui, _: String) -> FlowResult {
     ui.with(hotkeys::load_keymap);
     ui.reload_settings().await?;
-    ui.with(|app| app.send_prompt(vec!["/reload".into()]));
+    ui.send_text("/reload");
     Ok(())
 }

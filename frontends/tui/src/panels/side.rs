@@ -34,7 +34,7 @@ pub async fn btw(ui: Ui, question: String) -> FlowResult {
         });
     }
     if !question.is_empty() {
-        ui.with(|app| app.send_prompt(vec![question.into()]));
+        ui.send_text(question);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Subagents: their row above the composer, and each one's transcript.
+//! Subagents: listing and stopping them, and each one's transcript.
 
 use std::time::Duration;
 

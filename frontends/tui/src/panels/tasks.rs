@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcode_client::transcript::{Entry, OutputTail};
+use mcode_client::transcript::OutputTail;
 use mcode_language::{t, translate};
 use mcode_protocol::ext::InSession;
 use mcode_protocol::ext::task::{self, InTask, Task, TaskOutputRequest};
@@ -62,10 +62,8 @@ pub async fn browse(ui: Ui, _: String) -> FlowResult {
 /// Returns whether the chat waits for a command or a subagent that [`send_to_background`] could let go on alone.
 pub fn has_foreground_work(chat: &Chat) -> bool {
     const TOOLS: [&str; 3] = ["bash", "task", "task_append"];
-    let is_waiting_call =
-        |entry: &Entry| matches!(entry, Entry::ToolCall(call) if !call.is_finished() && TOOLS.contains(&&*call.name));
-    let mut latest_entries = chat.state.transcript.entries().iter().rev().take(64);
-    chat.state.shell_started_at.is_some() || latest_entries.any(is_waiting_call)
+    let has_waiting_call = chat.state.transcript.unfinished_calls().any(|call| TOOLS.contains(&&*call.name));
+    chat.state.shell_started_at.is_some() || has_waiting_call
 }
 
 pub async fn send_to_background(ui: Ui) -> FlowResult {

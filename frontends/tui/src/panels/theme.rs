@@ -28,7 +28,7 @@ pub async fn choose(ui: Ui, wanted: String) -> FlowResult {
     let folder = ui.with(|app| app.options.themes_folder.clone());
     let current = ui.with(|app| app.theme.name.clone());
     let (themes, problems) = ThemeFiles::list(&folder).load();
-    problems.iter().for_each(|problem| ui.with(|app| app.chat.state.transcript.add_warning(problem)));
+    problems.iter().for_each(|problem| ui.warn(problem));
     let chosen = if wanted.is_empty() {
         pick(&ui, themes, &current).await
     } else {

@@ -241,10 +241,8 @@ impl<T: Clone + 'static> Panel for List<T> {
         let invites_search = self.filtered_by_caller || self.items.len() > LONG_LIST || self.has_letter_keys();
         let shows_query = (self.is_typing_query && invites_search) || !self.query.text().is_empty();
         if shows_query {
-            let EditorView { rows: mut typed, caret } = self.query.view(size.width.saturating_sub(2), 1);
-            if self.query.text().is_empty() {
-                typed = vec![text::row(t!("Type to search"), style::FAINT)];
-            }
+            let EditorView { rows: typed, caret } =
+                self.query.view_or_placeholder(t!("Type to search"), size.width.saturating_sub(2), 1);
             view.caret = self.is_typing_query.then_some(caret.offset_by(view.rows.len(), 2));
             view.rows.extend(typed.into_iter().map(|row| text::prefixed(span("/ ", style::DIM), row)));
         }

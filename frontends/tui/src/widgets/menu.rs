@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use mcode_language::t;
 use ratatui::style::Style;
 
-use super::{Body, Panel, PanelView, move_selection, selection_marker, visible_range};
-use crate::editor::{Editor, EditorView};
+use super::{Body, ChoiceRows, Panel, PanelView, move_selection, selection_marker};
+use crate::editor::Editor;
 use crate::keys::{Key, KeyCode};
 use crate::style;
-use crate::terminal::{Caret, Size};
+use crate::terminal::Size;
 use crate::text::{self, Row, span};
 
 /// One answer of a [`Menu`].
@@ -137,9 +137,7 @@ impl Menu {
     }
 
     fn choice_rows(&self, width: usize) -> ChoiceRows {
-        let mut rows = Vec::new();
-        let mut selected_row = 0;
-        let mut caret = None;
+        let mut shown = ChoiceRows::default();
         let chosen = self.answer().chosen;
         let widest = self.choices.iter().map(|choice| text::width(&choice.label)).max().unwrap_or(0);
         let column = if widest <= width / 3 { widest } else { 0 };
@@ -155,31 +153,17 @@ impl Menu {
                 span(format!("  {}", choice.detail), style::DIM),
             ]);
             if index == self.selected {
-                selected_row = rows.len();
+                shown.selected_row = shown.rows.len();
             }
-            rows.extend(text::wrap_with_marker(span(lead, style), &[label], width));
+            shown.rows.extend(text::wrap_with_marker(span(lead, style), &[label], width));
             if index == self.selected
-                && let Some(text_placeholder) = choice.text_placeholder
+                && let Some(placeholder) = choice.text_placeholder
             {
-                let EditorView { rows: mut typed, caret: text_caret } = self.text.view(width.saturating_sub(indent), 3);
-                if self.text.text().is_empty() {
-                    typed = vec![text::row(text_placeholder, style::FAINT)];
-                }
-                selected_row = rows.len() + text_caret.row;
-                caret = Some(text_caret.offset_by(rows.len(), indent));
-                rows.extend(typed.into_iter().map(|row| text::prefixed(" ".repeat(indent).into(), row)));
+                shown.add_editor(&self.text, placeholder, indent, width);
             }
         }
-        ChoiceRows { rows, selected_row, caret }
+        shown
     }
-}
-
-/// All choices of a menu, rendered.
-struct ChoiceRows {
-    rows: Vec<Row>,
-    /// The row that has to stay in view.
-    selected_row: usize,
-    caret: Option<Caret>,
 }
 
 impl Panel for Menu {
@@ -212,9 +196,8 @@ impl Panel for Menu {
     }
 
     fn view(&mut self, size: Size) -> PanelView {
-        let ChoiceRows { rows: choices, selected_row, caret } = self.choice_rows(size.width);
-        let visible =
-            visible_range(selected_row, choices.len(), size.height.saturating_sub(4).max(size.height.div_ceil(2)));
+        let choices = self.choice_rows(size.width);
+        let visible = choices.visible(size.height);
         let body_height = size.height.saturating_sub(visible.len() + 1);
         let footnote: Vec<_> = text::wrap_all(&self.footnote, size.width).into_iter().take(body_height / 2).collect();
         let mut rows = self.body.view(Size { height: body_height - footnote.len(), ..size });
@@ -222,8 +205,7 @@ impl Panel for Menu {
         if !rows.is_empty() && body_height > 0 {
             rows.push(Row::default());
         }
-        let caret = caret.map(|caret| Caret { row: rows.len() + caret.row - visible.start, ..caret });
-        rows.extend_from_slice(&choices[visible]);
+        let caret = choices.append_to(&mut rows, visible);
         let first = if self.ticked.is_some() { t!("Space tick") } else { t!("↑↓ or number") };
         let hints = vec![first.into(), t!("Enter confirm").into(), format!("Esc {}", self.escape_label)];
         PanelView { title: self.title.clone(), rows, caret, hints, border: self.border }

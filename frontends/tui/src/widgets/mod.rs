@@ -2,6 +2,7 @@
 //!
 //! A panel is pure state. It turns keys into events for the flow that opened it, and does no I/O.
 
+mod choice_rows;
 mod form;
 mod list;
 mod menu;
@@ -10,6 +11,7 @@ mod stack;
 
 use ratatui::style::Style;
 
+pub use self::choice_rows::ChoiceRows;
 pub use self::form::{Field, Form};
 pub use self::list::{Item, List, ListEvent, visible_range};
 pub use self::menu::{Choice, Menu, MenuAnswer};

@@ -136,7 +136,7 @@ impl Page {
         }
     }
 
-    /// Adds a key such as `s` or `enter_label`, with a word for what it does.
+    /// Adds a key such as `s` or `enter`, with a word for what it does.
     pub fn key(mut self, key_name: &'static str, label: &'static str) -> Self {
         self.shortcuts.0.push((key_name, label));
         self

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use mcode_client::Client;
-use mcode_client::worktree::describe_file;
+use mcode_client::worktree::{describe_apply, describe_file, describe_kept};
 use mcode_language::{t, translate};
 use mcode_protocol::ext::worktree::{APPLY, Apply, ApplyReport, KEEP, Keep, OnApplyConflict};
 use mcode_protocol::v2::SessionId;
@@ -103,10 +103,7 @@ impl Flags {
 
 async fn keep(client: &Client, request: Keep, json: bool) -> CommandResult {
     let kept = client.call(KEEP, &request).await?;
-    let commit = kept.commit.get(..10).unwrap_or(&kept.commit);
-    let mut lines = vec![t!("Kept as the branch {branch}, at {commit}.", branch = request.branch, commit = commit)];
-    lines.extend(kept.notes.iter().map(|note| translate(note).into_owned()));
-    let printed = output::report(json, &kept, lines.join("\n"))?;
+    let printed = output::report(json, &kept, describe_kept(&request.branch, &kept))?;
     Ok(if kept.complete { printed } else { ExitCode::FAILURE })
 }
 
@@ -125,14 +122,7 @@ fn print_patch(preview: &ApplyReport) -> CommandResult {
 }
 
 fn describe(report: &ApplyReport, session_id: &SessionId, is_undo: bool) -> String {
-    let target = report.target.display();
-    let mut lines = vec![match (report.applied, is_undo) {
-        _ if report.files.is_empty() => t!("Your files need no change.").to_owned(),
-        (false, false) => t!("Applying would change these files in {target}:", target = target),
-        (false, true) => t!("Undoing the last apply would change these files in {target}:", target = target),
-        (true, false) => t!("Applied to {target}:", target = target),
-        (true, true) => t!("Undid the last apply in {target}:", target = target),
-    }];
+    let mut lines = vec![describe_apply(report, is_undo)];
     lines.extend(report.files.iter().map(describe_file));
     lines.extend(report.not_covered.iter().map(|sentence| translate(sentence).into_owned()));
     if report.applied && !is_undo && report.files.iter().any(|file| !file.left_out) {

@@ -10,14 +10,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Subcommand;
-use mcode_client::{Client, ExportDetail, Launch};
+use mcode_client::{Client, ExportDetail};
 use mcode_language::t;
 use mcode_protocol::ext::stored_sessions::{EXPORT, Export};
 use mcode_protocol::ext::{InSession, session};
 use mcode_protocol::{Error, acp, v2};
 
 use crate::ask::confirm;
-use crate::commands::with_engine;
 use crate::exit::CommandResult;
 use crate::output::print_result;
 
@@ -59,8 +58,8 @@ pub(crate) enum Command {
     Apply(apply::Flags),
 }
 
-pub(super) async fn run(command: Command, launch: Launch) -> CommandResult {
-    with_engine(&launch, async |client| match command {
+pub(super) async fn run(command: Command, client: &Client) -> CommandResult {
+    match command {
         Command::List(flags) => list::run(client, flags).await,
         Command::Show { id } => print(client, id, ExportDetail::Brief).await,
         Command::Export { id, output: None } => print(client, id, ExportDetail::Full).await,
@@ -72,8 +71,7 @@ pub(super) async fn run(command: Command, launch: Launch) -> CommandResult {
         Command::Apply(flags) => apply::run(client, flags).await,
         Command::Import(flags) => import::run(client, flags).await,
         Command::Rewind(flags) => rewind::run(client, flags).await,
-    })
-    .await
+    }
 }
 
 /// Opens a session for a command that works on it and sends it no prompt.

@@ -11,16 +11,14 @@ use super::choices::Choice;
 use crate::editor::Editor;
 use crate::keys::{Action, Key, KeyCode};
 use crate::markdown::Rendered;
-use crate::style;
-use crate::terminal::{Caret, Size};
+use crate::terminal::Size;
 use crate::text::{self, Row, span};
-use crate::widgets::{Body, Panel, PanelView, move_selection, selection_marker, visible_range};
+use crate::widgets::{Body, ChoiceRows, Panel, PanelView, move_selection, selection_marker};
 
 /// A longer text would push the whole transcript out of view.
 const MAX_INLINE_ROWS: usize = 24;
 /// A reason or a grant with more rows than this scrolls with the text, so that none of it is cut.
 const MAX_PINNED_ROWS: usize = 4;
-const MAX_GUIDANCE_ROWS: usize = 3;
 /// The cells before a choice's label, as in `› 1. `.
 const LABEL_INDENT: usize = 5;
 
@@ -52,15 +50,6 @@ pub struct ApprovalPanel {
     /// `None` until the first frame has shown whether the text fits.
     is_fullscreen: Option<bool>,
     fullscreen_key: String,
-}
-
-/// The choices, rendered.
-#[derive(Default)]
-struct ChoiceRows {
-    rows: Vec<Row>,
-    /// The row that has to stay in view.
-    selected_row: usize,
-    caret: Option<Caret>,
 }
 
 impl ApprovalPanel {
@@ -143,17 +132,9 @@ impl ApprovalPanel {
 
     /// Adds the rows in which the user types, if the selected choice takes words.
     fn add_guidance(&self, shown: &mut ChoiceRows, width: usize) {
-        if !self.is_typing() {
-            return;
+        if self.is_typing() {
+            shown.add_editor(&self.guidance, t!("Say what to do instead, or just Enter"), LABEL_INDENT, width);
         }
-        let mut typed = self.guidance.view(width.saturating_sub(LABEL_INDENT), MAX_GUIDANCE_ROWS);
-        if self.guidance.text().is_empty() {
-            typed.rows = vec![text::row(t!("Say what to do instead, or just Enter"), style::FAINT)];
-        }
-        let caret = typed.caret.offset_by(shown.rows.len(), LABEL_INDENT);
-        shown.selected_row = caret.row;
-        shown.caret = Some(caret);
-        shown.rows.extend(typed.rows.into_iter().map(|row| text::prefixed(" ".repeat(LABEL_INDENT).into(), row)));
     }
 
     fn hints(&self) -> Vec<String> {
@@ -211,9 +192,8 @@ impl Panel for ApprovalPanel {
         }
 
         // On a low screen the choices come first, and the text keeps at least half of what they leave.
-        let ChoiceRows { rows: choices, selected_row, caret } = self.choice_rows(size.width);
-        let visible =
-            visible_range(selected_row, choices.len(), size.height.saturating_sub(4).max(size.height.div_ceil(2)));
+        let choices = self.choice_rows(size.width);
+        let visible = choices.visible(size.height);
         let gap = usize::from(!self.fills_screen());
         let room = size.height.saturating_sub(visible.len() + gap);
         let notes_room = room.saturating_sub(self.body.view(Size { height: room.div_ceil(2), ..size }).len());
@@ -225,8 +205,7 @@ impl Panel for ApprovalPanel {
         if room > 0 {
             rows.resize(rows.len() + gap, Row::default());
         }
-        let caret = caret.map(|caret| Caret { row: rows.len() + caret.row - visible.start, ..caret });
-        rows.extend_from_slice(&choices[visible]);
+        let caret = choices.append_to(&mut rows, visible);
         rows.extend(grant);
         PanelView { title: self.title.clone(), rows, caret, hints: self.hints(), border: Some(self.border) }
     }

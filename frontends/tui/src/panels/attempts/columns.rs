@@ -94,8 +94,7 @@ fn describe_status(status: AttemptStatus) -> (&'static str, Style) {
 }
 
 fn describe_cost(Attempt { spent, duration_ms, .. }: &Attempt) -> String {
-    let tokens = [spent.tokens.input, spent.tokens.output, spent.tokens.cache_read, spent.tokens.cache_write];
-    let tokens = format::count(tokens.into_iter().fold(0, u64::saturating_add));
+    let tokens = format::count(spent.tokens.total());
     let cost = match spent.cost {
         _ if spent.replies == 0 => None,
         Some(dollars) => Some(format::dollars(dollars)),

@@ -43,7 +43,8 @@ async fn start(ui: &Ui, session_id: &SessionId, argument: &str) -> FlowResult {
 async fn next_state(ui: &Ui, session_id: &SessionId, shown: Option<&AttemptRun>) -> Option<AttemptRun> {
     ui.wait_until(|app| match &app.chat.state.attempts {
         _ if !app.chat.has_id(session_id) => Some(None),
-        None => app.chat.state.last_stop_reason.as_ref().and((!app.chat.is_busy()).then_some(None)),
+        None if app.chat.state.last_stop_reason.is_some() && !app.chat.is_busy() => Some(None),
+        None => None,
         Some(run) => (Some(run) != shown).then(|| Some(run.clone())),
     })
     .await

@@ -235,11 +235,9 @@ impl Panel for BoardPanel {
         let mut below: Vec<_> = self.notice.iter().flat_map(|notice| text::wrap(notice, size.width)).collect();
         below.truncate(MAX_NOTICE_ROWS);
         below.push(self.target_row(size.width));
-        let mut input = self.input.view(size.width.saturating_sub(2), (size.height / 4).clamp(1, MAX_INPUT_ROWS));
-        if self.input.text().is_empty() {
-            let placeholder = if self.target == Target::Selected { t!("Type a message") } else { t!("Type a task") };
-            input.rows = vec![text::row(placeholder, style::FAINT)];
-        }
+        let placeholder = if self.target == Target::Selected { t!("Type a message") } else { t!("Type a task") };
+        let input_height = (size.height / 4).clamp(1, MAX_INPUT_ROWS);
+        let input = self.input.view_or_placeholder(placeholder, size.width.saturating_sub(2), input_height);
         let height = size.height.saturating_sub(below.len() + input.rows.len());
         let mut rows = rows::list(&self.board, self.selected_index(), self.in_view.as_ref(), Size { height, ..size });
         if rows.is_empty() && self.is_loaded {
@@ -248,10 +246,7 @@ impl Panel for BoardPanel {
         rows.resize(height, Row::default());
         rows.extend(below);
         let caret = input.caret.offset_by(rows.len(), 2);
-        let mut marker = Some(span("› ", style::SELECTED));
-        rows.extend(
-            input.rows.into_iter().map(|row| text::prefixed(marker.take().unwrap_or_else(|| "  ".into()), row)),
-        );
+        rows.extend(text::with_marker(span("› ", style::SELECTED), input.rows));
         PanelView { title: rows::title(&self.board), rows, caret: Some(caret), hints: self.hints(), border: None }
     }
 }

@@ -23,7 +23,7 @@ impl Panel for Screen {
             Mode::Search { origin } => {
                 self.mode = Mode::Search { origin };
                 if key.is(Action::Down) || key.is(Action::Up) {
-                    self.try_move_to_match(key.is(Action::Down));
+                    self.go_to_adjacent_match(key.is(Action::Down));
                 } else if self.query.on_key(key) {
                     self.restart_search(origin);
                 }
@@ -131,7 +131,7 @@ impl Screen {
             (_, Some('[')) => self.go_to_heading(-1, is_hunk),
             (KeyCode::Right, _) | (_, Some('l')) => self.go_to_heading(1, is_other_file),
             (KeyCode::Left, _) | (_, Some('h')) => self.go_to_heading(-1, is_other_file),
-            (_, Some(letter @ ('n' | 'N'))) => self.try_move_to_match(letter == 'n'),
+            (_, Some(letter @ ('n' | 'N'))) => self.go_to_adjacent_match(letter == 'n'),
             _ => return false,
         }
         true
@@ -193,7 +193,7 @@ impl Screen {
         self.go_to_match(origin, 1);
     }
 
-    fn try_move_to_match(&mut self, is_forward: bool) {
+    fn go_to_adjacent_match(&mut self, is_forward: bool) {
         if is_forward { self.go_to_match(self.cursor + 1, 1) } else { self.go_to_match(self.cursor, -1) }
     }
 

@@ -116,7 +116,7 @@ impl ReviewFlow {
                 }
                 let prompt = self.ui.call(changes::TAKE_COMMENTS, InSession { session_id }).await?;
                 self.screen.update(|screen| screen.review.set_comments(Vec::new()));
-                self.ui.with(|app| app.send_prompt(vec![prompt.text.into()]));
+                self.ui.send_text(prompt.text);
                 return Ok(Next::Close);
             }
             Event::Accept | Event::Close => return Ok(Next::Close),

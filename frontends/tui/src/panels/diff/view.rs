@@ -99,9 +99,7 @@ impl Screen {
         {
             row.push_span(self.match_count());
         }
-        let mut mark = Some(span(mark, style::ACCENT));
-        let with_mark = |row| text::prefixed(mark.take().unwrap_or_else(|| " ".repeat(indent).into()), row);
-        rows.extend(editor.rows.into_iter().map(with_mark));
+        rows.extend(text::with_marker(span(mark, style::ACCENT), editor.rows));
         (rows, caret)
     }
 
@@ -206,8 +204,9 @@ impl Screen {
             let text = text::rows(&comment.text, style::INFO);
             rows.extend(text::wrap_with_marker(span("  ✎ ", style::INFO), &text, inner));
         }
-        let is_in_current_hunk =
-            self.place().is_some_and(|it| it.file == place.file && it.hunk.is_none_or(|_| it.hunk == place.hunk));
+        let covers_place =
+            |cursor: Place| cursor.file == place.file && (cursor.hunk.is_none() || cursor.hunk == place.hunk);
+        let is_in_current_hunk = self.place().is_some_and(covers_place);
         let rest = match is_in_current_hunk {
             _ if self.selection_start.is_some() && self.selection().contains(&index) => span("█ ", style::ACCENT),
             true => span("▏ ", style::ACCENT),

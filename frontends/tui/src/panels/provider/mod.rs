@@ -159,14 +159,8 @@ async fn refresh(ui: &Ui, Provider { provider_id, name, .. }: Provider) -> FlowR
 }
 
 async fn remove(ui: &Ui, Provider { provider_id, name, .. }: Provider) -> FlowResult {
-    if ui
-        .confirm(
-            &t!("Remove {name}?", name = name),
-            t!("Its settings, saved key and sign-in go with it."),
-            t!("Remove"),
-        )
-        .await
-    {
+    let question = t!("Remove {name}?", name = name);
+    if ui.confirm(&question, t!("Its settings, saved key and sign-in go with it."), t!("Remove")).await {
         ui.call(REMOVE, ProviderRef { provider_id }).await?;
         ui.note(&t!("Removed {name}.", name = name));
     }

@@ -17,14 +17,7 @@ pub enum Credential {
 pub async fn choose_method(ui: &Ui, provider_name: &str, methods: &[LoginMethod]) -> Option<Credential> {
     let index = match methods {
         [_] => 0,
-        _ => {
-            ui.choose(Menu::new(
-                t!("Log in to {provider}", provider = provider_name),
-                "",
-                methods.iter().map(method_choice),
-            ))
-            .await?
-        }
+        _ => ui.choose(login_menu(provider_name, methods.iter().map(method_choice))).await?,
     };
     Some(Credential::SignIn(methods[index]))
 }
@@ -32,8 +25,12 @@ pub async fn choose_method(ui: &Ui, provider_name: &str, methods: &[LoginMethod]
 /// Lets the user choose among `methods` and an API key. Returns `None` if they close the menu.
 pub async fn choose_method_or_key(ui: &Ui, provider_name: &str, methods: &[LoginMethod]) -> Option<Credential> {
     let choices = methods.iter().map(method_choice).chain([Choice::new(t!("Give an API key"))]);
-    let index = ui.choose(Menu::new(t!("Log in to {provider}", provider = provider_name), "", choices)).await?;
+    let index = ui.choose(login_menu(provider_name, choices)).await?;
     Some(methods.get(index).map_or(Credential::Key, |method| Credential::SignIn(*method)))
+}
+
+fn login_menu(provider_name: &str, choices: impl Iterator<Item = Choice>) -> Menu {
+    Menu::new(t!("Log in to {provider}", provider = provider_name), "", choices)
 }
 
 fn method_choice(method: &LoginMethod) -> Choice {
