@@ -45,11 +45,7 @@ impl GoalExtension {
     /// Whether subagents are still running. Their reports will wake the session, and the work cannot be judged before
     /// that.
     fn awaits_subagents(&self) -> bool {
-        self.tracker
-            .session
-            .background_work()
-            .iter()
-            .any(|start_charging| matches!(start_charging, BackgroundWork::Subagent(_)))
+        self.tracker.session.background_work().iter().any(|work| matches!(work, BackgroundWork::Subagent(_)))
     }
 
     /// Gives the goal a status other than active, and tells the user why.

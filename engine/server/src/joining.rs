@@ -73,7 +73,7 @@ pub(crate) fn listen(server: &Arc<Server>, session: &Arc<Session>) {
         while let Some(Ok((input, output))) = closing.run_until_cancelled(listener.accept()).await {
             server.tasks.spawn(Connection::serve(server.clone(), input, Peer::new(output)));
         }
-        let is_open_again = server.engine.find_open_session(&id).is_some_and(|session| !session.closing.is_cancelled());
+        let is_open_again = crate::lifetime::find_live(&server.engine, &id).is_some();
         if !is_open_again {
             let _ = std::fs::remove_file(path);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use mcode_session::{BackgroundWork, Client, Session, SessionEvent};
+use mcode_session::{BackgroundWork, Client, Engine, Session, SessionEvent, SessionId};
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
@@ -23,6 +23,11 @@ pub(crate) fn observe(session: &Session, event: SessionEvent<'_>) {
     {
         changed.0.notify_waiters();
     }
+}
+
+/// Returns the session if this engine has it open, and has not begun to close it.
+pub(crate) fn find_live(engine: &Engine, id: &SessionId) -> Option<Arc<Session>> {
+    engine.find_open_session(id).filter(|session| !session.closing.is_cancelled())
 }
 
 /// Closes `session` for this client. If another client is attached, the session stays open for that one.

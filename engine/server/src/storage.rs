@@ -50,11 +50,11 @@ impl Initialized {
                     Err(error) if is_store_locked(&error) && backoff.has_time_left() => backoff.pause().await,
                     outcome => return outcome,
                 }
-
-                fn is_store_locked(error: &Error) -> bool {
-                    error.kind() == ErrorKind::Storage && error.retryable()
-                }
             }
         })
     }
+}
+
+fn is_store_locked(error: &Error) -> bool {
+    error.kind() == ErrorKind::Storage && error.retryable()
 }

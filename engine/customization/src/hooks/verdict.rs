@@ -164,8 +164,11 @@ impl Verdict {
             }
         }
         let is_mcp_call = call.is_some_and(|call| call.shown.tool_name.starts_with("mcp__"));
-        let for_mcp_calls = reply.values("updatedmcptooloutput").filter(|_| is_mcp_call);
-        for output in reply.values("updatedtooloutput").chain(for_mcp_calls).take(1) {
+        let mut new_output = reply.values("updatedtooloutput").next();
+        if is_mcp_call {
+            new_output = new_output.or(reply.values("updatedmcptooloutput").next());
+        }
+        if let Some(output) = new_output {
             warnings.extend(self.update_output(event, output, trust).err().map(str::to_owned));
         }
         self.context.extend(reply.texts("additionalcontext").filter_map(|text| clean(&text)));

@@ -149,8 +149,10 @@ fn names_parameter(argument: &str) -> bool {
 /// As in Claude Code, it does not reach a rule whose path starts at the root or at the home folder.
 pub(crate) fn apply_exception(rule: &Rule, earlier: &mut [Rule]) -> Result<(), Untranslatable> {
     let is_path_rule = rule.read_pattern().or(rule.write_pattern()).is_some();
-    let negated = split(&rule.text).1.and_then(|path| path.strip_prefix('!'));
-    let Some(path) = negated.filter(|_| is_path_rule && rule.effect != Effect::Allow) else { return Ok(()) };
+    if !is_path_rule || rule.effect == Effect::Allow {
+        return Ok(());
+    }
+    let Some(path) = split(&rule.text).1.and_then(|path| path.strip_prefix('!')) else { return Ok(()) };
     let name = path.trim_start_matches("**/");
     if name.contains(['/', '?', '[', '{']) {
         return Err(Untranslatable::Invalid("an exception has to be the name of a file".to_owned()));
@@ -218,7 +220,10 @@ impl Rule {
     ///
     /// Such a rule keeps the model away from generated files. Its author still expects builds and git to work.
     pub(crate) fn is_about_generated_files(&self) -> bool {
-        let Some(path) = split(&self.text).1.filter(|_| self.is_foreign) else { return false };
+        if !self.is_foreign {
+            return false;
+        }
+        let Some(path) = split(&self.text).1 else { return false };
         let parts: Vec<&str> = path.split('/').skip_while(|part| [".", "..", "**"].contains(part)).collect();
         match parts.as_slice() {
             [folder, "**"] => TOOL_FOLDERS.contains(folder),

@@ -169,8 +169,7 @@ pub(super) async fn resume(
     let cwd = params.cwd.clone();
     let options = params.options(link)?;
     let failed = |failure| wire_error(failure).with("sessionId", id.as_str());
-    if let Some(live) = link.engine().find_open_session(&id)
-        && !live.closing.is_cancelled()
+    if let Some(live) = lifetime::find_live(link.engine(), &id)
         && !live.audience.contains(link.id())
     {
         check_joinable(&live, &options)?;

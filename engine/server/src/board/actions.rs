@@ -11,13 +11,12 @@ use mcode_session::{Approval, Client, ClientId, Decision, Editor, Form, FormResp
 use super::Board;
 use super::rows::{family, open_questions};
 use crate::acp;
-use crate::lifetime::VisitGuard;
+use crate::lifetime::{self, VisitGuard};
 use crate::link::{Link, new_client_id, wire_error};
 
 fn live_session(link: &Link, id: &v2::SessionId) -> Result<Arc<Session>, Error> {
     let id = link.stored_session_id(id.0.clone())?;
-    let session = link.engine().find_open_session(&id).filter(|session| !session.closing.is_cancelled());
-    session.ok_or_else(|| {
+    lifetime::find_live(link.engine(), &id).ok_or_else(|| {
         let message = format!("session {id} is not open in any engine; resume it first");
         Error::new(ErrorKind::UnknownSession, message).with("sessionId", id.as_str())
     })

@@ -31,8 +31,7 @@ pub(super) fn forward_event(link: &Link, session: &Session, event: SessionEvent<
         let update = describe(session, attempts);
         // No client has opened these sessions, but one of another engine may want to watch or stop them.
         for id in update.run.iter().flat_map(|run| &run.attempts).filter_map(|attempt| attempt.session_id.as_ref()) {
-            let open = link.engine().find_open_session(&SessionId(id.0.clone()));
-            if let Some(open) = open.filter(|open| !open.closing.is_cancelled()) {
+            if let Some(open) = crate::lifetime::find_live(link.engine(), &SessionId(id.0.clone())) {
                 joining::listen(&link.server, &open);
             }
         }

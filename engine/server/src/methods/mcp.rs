@@ -123,8 +123,8 @@ async fn start_login(link: Arc<Link>, McpNamed { place, name }: McpNamed) -> Res
 async fn finish_login(link: Arc<Link>, McpNamed { place, name }: McpNamed) -> Result<Empty, Error> {
     let scope = Scope::of(&link, place)?;
     let remote = scope.remote(&name)?;
-    let sign_in =
-        link.engine().feature_state.get_or_insert_with(PendingSignIns::default).0.lock().remove(remote.url.as_str());
+    let pending = link.engine().feature_state.get_or_insert_with(PendingSignIns::default);
+    let sign_in = pending.0.lock().remove(remote.url.as_str());
     let sign_in = sign_in.ok_or_else(|| Error::invalid(format!("no sign-in to `{name}` has been started")))?;
     let saved = async { oauth::account(&scope.engine.paths, &remote).save(sign_in.finish().await?).await };
     saved.await.map_err(|error| not_signed_in(&name, error))?;
@@ -182,8 +182,8 @@ impl Scope {
         if definition.standing != TrustStatus::Approved {
             return Err(Error::invalid(format!("`{name}` is not approved; run `mcode mcp approve {name}` first")));
         }
-        match definition.settings.map_err(|cause| Error::new(ErrorKind::Config, format!("`{name}`: {cause}")))?.endpoint
-        {
+        let unusable = |cause| Error::new(ErrorKind::Config, format!("`{name}`: {cause}"));
+        match definition.settings.map_err(unusable)?.endpoint {
             Endpoint::Remote(remote) => Ok(remote),
             Endpoint::Local(_) => Err(Error::invalid(format!("`{name}` is a local program, which has no sign-in"))),
         }

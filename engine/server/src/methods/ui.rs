@@ -85,8 +85,7 @@ fn settings(config::Config { tui, prompt_suggestion, language, .. }: config::Con
 async fn save(link: Arc<Link>, patch: Value) -> Result<Empty, Error> {
     let paths = link.engine().paths.clone();
     let save = move || config::edit(&paths, |_| Ok::<_, ConfigError>(patch));
-    let saved = tokio::task::spawn_blocking(save).await.map_err(Error::internal)?;
-    saved.map(|()| Empty {}).map_err(|error| Error::new(ErrorKind::Config, error))
+    mcode_session::blocking(save).await.map(|()| Empty {}).map_err(|error| Error::new(ErrorKind::Config, error))
 }
 
 async fn run_status_command(link: Arc<Link>, request: StatusCommand) -> Result<StatusOutput, Error> {

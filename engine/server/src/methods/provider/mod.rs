@@ -100,8 +100,8 @@ async fn start_login(link: Arc<Link>, request: StartLogin) -> Result<LoginInstru
 
 /// Waits for the user to complete the sign-in that [`start_login`] began, and saves it.
 async fn finish_login(link: Arc<Link>, request: ProviderRef) -> Result<SavedProvider, Error> {
-    let sign_in =
-        link.engine().feature_state.get_or_insert_with(PendingSignIns::default).0.lock().remove(&request.provider_id);
+    let pending = link.engine().feature_state.get_or_insert_with(PendingSignIns::default);
+    let sign_in = pending.0.lock().remove(&request.provider_id);
     let sign_in =
         sign_in.ok_or_else(|| Error::invalid(format!("no sign-in is waiting; call {} first", START_LOGIN.name)))?;
     let notice = sign_in.success_notice().map(str::to_owned);

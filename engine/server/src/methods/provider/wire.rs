@@ -19,7 +19,7 @@ pub(crate) fn to_protocol_error(error: impl Into<SetupError>) -> Error {
         SetupError::SignedInButTestFailed(_) => ErrorKind::Provider,
         SetupError::Model(_) | SetupError::Auth(_) => ErrorKind::Auth,
     };
-    let wire_error = Error::new(kind, mcode_host::text::one_line(&error.to_string(), 4000));
+    let wire_error = Error::new(kind, crate::link::wire_message(&error.to_string()));
     match &error {
         SetupError::Model(error) => to_setup_failure(error).attach_to(wire_error),
         _ => wire_error,
