@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use mcode_session::{BackgroundWork, Client, Engine, Session, SessionEvent, SessionId};
+use mcode_subagents::Subagents;
+use mcode_tasks::Task;
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
@@ -83,7 +85,10 @@ async fn close_once_idle(session: Arc<Session>) {
             tokio::task::yield_now().await;
             // Unlike an event, this also tells of the end of a turn whose prompt was refused.
             session.last_answer().await;
+        } else if let Some(subagent) = Subagents::of(&session).ok().and_then(|all| all.unfinished().pop()) {
+            subagent.wait_for_end().await;
         } else if session.background_work().iter().any(is_subagent) {
+            // A subagent has ended, and its report is about to start a turn.
             session.feature_state.get_or_insert_with(StateChanged::default).0.notified().await;
         } else {
             return session.close().await;

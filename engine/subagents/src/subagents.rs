@@ -46,7 +46,8 @@ impl Subagents {
         self.tasks.list()
     }
 
-    fn unfinished(&self) -> Vec<Arc<Subagent>> {
+    /// Those that are running, or waiting to run.
+    pub fn unfinished(&self) -> Vec<Arc<Subagent>> {
         self.list().into_iter().filter(|subagent| !subagent.has_ended()).collect()
     }
 
