@@ -50,8 +50,8 @@ impl ChangeSet {
         let real_path = resolve(&target.path);
         let Some(index) = self.drafts.iter().position(|draft| draft.real_path == real_path) else {
             self.opened.push(target.path.clone());
-            self.drafts
-                .push(Draft::open(&self.files, target, real_path, self.caller, self.placeholders.clone()).await?);
+            let draft = Draft::open(&self.files, target, real_path, self.caller, self.placeholders.clone()).await?;
+            self.drafts.push(draft);
             return Ok(self.drafts.len() - 1);
         };
         // Writing to a symlink changes its target, while deleting it removes the link. One draft cannot mean both.

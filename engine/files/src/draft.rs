@@ -75,8 +75,10 @@ impl Draft {
             ));
         }
         let binary = || format!("{name} is a binary file. Use a command to change or remove it.");
-        let document =
-            blocking(|| bytes.map(Document::decode)).await.map(|text| text.ok_or_else(binary)).transpose()?;
+        let document = match bytes {
+            Some(bytes) => Some(blocking(|| Document::decode(bytes)).await.ok_or_else(binary)?),
+            None => None,
+        };
         let before: Option<Arc<str>> = document.as_ref().map(|document| document.text().into());
         let read_state = match files.last_seen_hash(&real_path, caller) {
             _ if before.as_deref().is_none_or(str::is_empty) => ReadState::Current,
@@ -162,9 +164,9 @@ impl Draft {
                 true => notebook::edit(document, change),
             }
         });
-        let changed = changed.await;
-        self.document =
-            Some(changed.map_err(|reason| format!("Nothing was changed in {}: {reason}", self.target.name))?);
+        let changed =
+            changed.await.map_err(|reason| format!("Nothing was changed in {}: {reason}", self.target.name))?;
+        self.document = Some(changed);
         Ok(())
     }
 

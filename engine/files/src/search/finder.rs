@@ -61,16 +61,12 @@ pub async fn find_paths(session: &Session, query: &str, limit: usize) -> Result<
     let has_explicit_root = ["/", "./", "../", "~/"].iter().any(|start| query.starts_with(start));
     let ends_with_folder = name.is_empty() && !typed_folder.is_empty() && folder.is_dir();
     if has_explicit_root || ends_with_folder {
-        let names =
-            blocking(move || best_matches(&list_folder(&folder), &name, limit, |name| !gate.hides(&folder.join(name))))
-                .await;
-        return Ok(Matches {
-            paths: names.iter().map(|name| format!("{typed_folder}{name}")).collect(),
-            partial: false,
-        });
+        let search = move || best_matches(&list_folder(&folder), &name, limit, |name| !gate.hides(&folder.join(name)));
+        let paths = blocking(search).await.iter().map(|name| format!("{typed_folder}{name}")).collect();
+        return Ok(Matches { paths, partial: false });
     }
-    let (listing, partial) =
-        session.feature_state.get_or_insert_with(Finder::default).listing(&root, session.directories()).await;
+    let finder = session.feature_state.get_or_insert_with(Finder::default);
+    let (listing, partial) = finder.listing(&root, session.directories()).await;
     let paths =
         blocking(move || best_matches(&listing.paths.lock(), &query, limit, |path| !gate.hides(&root.join(path))));
     Ok(Matches { paths: paths.await, partial })
@@ -91,10 +87,7 @@ impl Finder {
         if started {
             let _ = tokio::time::timeout(WALK_WAIT, latest.done.cancelled()).await;
         }
-        match latest.done.is_cancelled() {
-            true => (latest, false),
-            false => (previous.unwrap_or(latest), true),
-        }
+        if latest.done.is_cancelled() { (latest, false) } else { (previous.unwrap_or(latest), true) }
     }
 }
 

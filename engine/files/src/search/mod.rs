@@ -110,12 +110,10 @@ impl ProgramResults {
 pub fn compile_glob(root: &Path, glob: &str) -> Result<Override, String> {
     let anchored = glob.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(glob);
     let mut builder = OverrideBuilder::new(root);
-    let added: Vec<_> = readings(anchored).iter().map(|reading| builder.add(reading).err()).collect();
+    let readings = readings(anchored);
+    let mut errors: Vec<_> = readings.iter().filter_map(|reading| builder.add(reading).err()).collect();
     // One valid reading is enough. In `[user-id]`, for example, `r-i` is not a valid range of characters.
-    let built = match added.into_iter().collect::<Option<Vec<_>>>() {
-        Some(mut errors) => Err(errors.remove(0)),
-        None => builder.build(),
-    };
+    let built = if errors.len() == readings.len() { Err(errors.remove(0)) } else { builder.build() };
     built.map_err(|error| format!("Bad glob: {error}. Escape a literal bracket or brace with a backslash."))
 }
 

@@ -53,7 +53,8 @@ impl<'a> Scanner<'a> {
         let around = context.unwrap_or(0);
         let mut builder = SearcherBuilder::new();
         builder.line_number(context.is_some()).before_context(around).after_context(around).bom_sniffing(false);
-        builder.heap_limit(Some(PIECE_BYTES * (around.min(1) * 2 + 1) + HEAD_BYTES));
+        let pieces_held = if around == 0 { 1 } else { 3 };
+        builder.heap_limit(Some(PIECE_BYTES * pieces_held + HEAD_BYTES));
         builder.multi_line(query.is_multiline);
         // Each scanner has its own copy of the matcher, so that threads do not compete for its cache.
         Self {

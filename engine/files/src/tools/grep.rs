@@ -87,11 +87,14 @@ impl Tool for Grep {
         let title = format!("Search {} in {}", one_line(&arguments.pattern, 80), target.name);
         Ok(Action::new(Intent::new(ToolKind::Search, title, [Access::Read(target.path.clone())]), async move |_| {
             target.path.metadata().map_err(|error| target.explain_error(&error))?;
-            let searching =
-                cancellable(move |cancel| match (search.matching_files(scope, cancel), call.request.from_program) {
-                    (found, true) => search.program_output(found, cancel),
-                    (found, false) => Ok(ToolOutput::text(search.report(found, cancel))),
-                });
+            let searching = cancellable(move |cancel| {
+                let found = search.matching_files(scope, cancel);
+                if call.request.from_program {
+                    search.program_output(found, cancel)
+                } else {
+                    Ok(ToolOutput::text(search.report(found, cancel)))
+                }
+            });
             Ok(searching.await?)
         }))
     }
@@ -226,7 +229,11 @@ impl Search {
                 );
             }
         }
-        page.pop().map_or_else(|| format!("[No match is past that offset: there are {seen}.]"), |_| page)
+        if page.is_empty() {
+            return format!("[No match is past that offset: there are {seen}.]");
+        }
+        page.pop();
+        page
     }
 
     /// Formats a line with its number. A long line is cut to the part around its match.

@@ -115,7 +115,10 @@ fn push_line(text: &mut impl BufRead, from: u64, width: usize, page: &mut String
     let line = String::from_utf8_lossy(&bytes);
     let line = match line.strip_suffix('\n') {
         Some(ended) => ended.strip_suffix('\r').unwrap_or(ended),
-        None => text.skip_until(b'\n').map(|_| &*line)?,
+        None => {
+            text.skip_until(b'\n')?;
+            &*line
+        }
     };
     let shown = head(line, width);
     page.push_str(shown);

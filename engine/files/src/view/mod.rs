@@ -129,10 +129,8 @@ fn list(folder: &Path, gate: &dyn Gate, window: &Window) -> io::Result<String> {
         MAX_LISTED_NAMES => "[A folder with too many entries to list. These are some; find others with glob.]",
         _ => "[A folder.]",
     };
-    Ok(format!(
-        "{note}\n{}",
-        lines::page(names.join("\n").as_bytes(), window, lines::Style::PLAIN, Secrets::default())?
-    ))
+    let page = lines::page(names.join("\n").as_bytes(), window, lines::Style::PLAIN, Secrets::default())?;
+    Ok(format!("{note}\n{page}"))
 }
 
 pub async fn show_pdf(file: File, window: &Window, secrets: Secrets) -> io::Result<String> {
@@ -183,8 +181,8 @@ fn decode_page(
     source.by_ref().take(SAMPLE_BYTES as u64).read_to_end(&mut head)?;
     let charset = Charset::of(&head).ok_or_else(|| io::Error::other(BINARY))?;
     let page = lines::page(charset.reader(Interruptible(head.chain(source), cancel)), window, style, secrets)?;
-    Ok(match charset.encoding == Charset::UTF_8.encoding {
-        true => page,
-        false => format!("[Encoded as {}, which edits keep.]\n{page}", charset.encoding.name()),
-    })
+    if charset.encoding == Charset::UTF_8.encoding {
+        return Ok(page);
+    }
+    Ok(format!("[Encoded as {}, which edits keep.]\n{page}", charset.encoding.name()))
 }
