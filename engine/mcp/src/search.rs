@@ -76,9 +76,8 @@ impl Tool for SearchTool {
         let session_tools = self.0.clone();
         let intent = Intent::new(ToolKind::Search, format!("Search tools: {}", one_line(&query, 200)), []);
         Ok(Action::new(intent, move |_| async move {
-            Ok(ToolOutput::text(
-                search(&session_tools, &query, namespace.as_deref().filter(|name| !name.is_empty())).await?,
-            ))
+            let namespace = namespace.as_deref().filter(|name| !name.is_empty());
+            Ok(ToolOutput::text(search(&session_tools, &query, namespace).await?))
         }))
     }
 }

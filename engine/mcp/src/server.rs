@@ -150,8 +150,8 @@ impl Server {
 
     /// Sends a request, and returns its result or a message for the model.
     ///
-    /// It is repeated only if the server refused the access token or its scopes, since any other failure may have come after its
-    /// effect.
+    /// It is repeated only if the server refused the access token or its scopes, since any other failure may have
+    /// come after its effect.
     pub async fn request(&self, method: &str, params: Value, on_progress: OnProgress<'_>) -> Result<Value, String> {
         let mut connection = self.connection().await?;
         let mut outcome = connection.request(method, &params, self.timeout(), on_progress).await;
@@ -288,7 +288,7 @@ impl Shared {
             }
             _ => false,
         };
-        let name = mcode_host::text::one_line(&self.definition.name, 100);
+        let name = self.shown_name();
         let scopes = scopes.join(" ");
         if sign_in_helps {
             format!("it wants more access ({scopes}); run `mcode mcp login {name}` to grant that")
@@ -331,14 +331,18 @@ impl Shared {
         (self.context.on_change)(Some(mcode_host::text::one_line(&warning, 2000)));
     }
 
+    fn shown_name(&self) -> String {
+        mcode_host::text::one_line(&self.definition.name, 100)
+    }
+
     fn label(&self) -> String {
-        format!("MCP server `{}`", mcode_host::text::one_line(&self.definition.name, 100))
+        format!("MCP server `{}`", self.shown_name())
     }
 
     /// Says why the server cannot be used in `state`, and what to do about it.
     fn explain_state(&self, state: &State) -> String {
         let label = self.label();
-        let name = mcode_host::text::one_line(&self.definition.name, 100);
+        let name = self.shown_name();
         match state {
             State::Unapproved => format!("{label} is not approved; run `mcode mcp approve {name}`"),
             State::NeedsLogin => {

@@ -16,6 +16,10 @@ use crate::platform::{IndexStat, index_stat};
 
 const HEADER_BYTES: usize = 12;
 const STAT_BYTES: usize = 40;
+/// Where these fields are in an entry, in bytes from its start.
+const MODIFIED_OFFSET: usize = 8;
+const MODE_OFFSET: usize = 24;
+const SIZE_OFFSET: usize = 36;
 const SHA1_BYTES: usize = 20;
 const SHA256_BYTES: usize = 32;
 const HAS_MORE_FLAGS: u16 = 0x4000;
@@ -108,16 +112,17 @@ impl Index {
     /// Whether git would take the file at `path` for unchanged, by its metadata alone.
     pub fn vouches_for(&self, path: &GitPath, file: &IndexStat) -> bool {
         let Some(at) = self.entries.get(path) else { return false };
-        let field = |number: usize| number_at(&self.bytes, at + number * 4).unwrap_or_default();
-        let is_same = [field(0), field(1)] == file.changed && [field(2), field(3)] == file.modified;
+        let field = |offset: usize| number_at(&self.bytes, at + offset).unwrap_or_default();
+        let time = |offset: usize| [field(offset), field(offset + 4)];
+        let is_same = time(0) == file.changed && time(MODIFIED_OFFSET) == file.modified;
         // A file could have changed again unnoticed within the second in which git wrote the index.
-        is_same && field(9) == file.size && file.modified[0] < self.written_at
+        is_same && field(SIZE_OFFSET) == file.size && file.modified[0] < self.written_at
     }
 
     /// Makes git take the file with this metadata for the unchanged content of `path`.
     pub fn set_stat(&mut self, path: &GitPath, file: &IndexStat) {
         let Some(&at) = self.entries.get(path) else { return };
-        let mode = number_at(&self.bytes, at + 24).unwrap_or_default();
+        let mode = number_at(&self.bytes, at + MODE_OFFSET).unwrap_or_default();
         let rest = [file.device, file.inode, mode, file.user, file.group, file.size];
         let fields = file.changed.into_iter().chain(file.modified).chain(rest);
         for (place, field) in self.bytes[at..at + STAT_BYTES].as_chunks_mut().0.iter_mut().zip(fields) {

@@ -49,7 +49,8 @@ pub async fn register(session: &Arc<Session>, registry: &mut Registry) -> Result
     let Some(worktree) = Worktree::holding(&session.engine.paths, &session.workspace.root) else { return Ok(()) };
     let id = (session.kind == SessionKind::Main).then(|| session.id.to_string());
     let entered = worktree.clone();
-    let in_use = parking_lot::Mutex::new(Some(blocking(move || entered.enter(id)).await.map_err(Failure::invalid)?));
+    let in_use = blocking(move || entered.enter(id)).await.map_err(Failure::invalid)?;
+    let in_use = parking_lot::Mutex::new(Some(in_use));
     registry.section("the worktree", || PROMPT_SECTION.to_owned());
     registry.after_close(move || {
         in_use.lock().take();

@@ -168,8 +168,8 @@ impl Worktree {
         if !self.is_removed && self.folder.exists() {
             let manifest = self.manifest()?;
             let survey = Survey::of(&self.folder, &manifest, None)?;
-            if unsaved_changes(&survey, &manifest).is_some() || !survey.other_work(self, &manifest)?.commits.is_empty()
-            {
+            let has_changes = unsaved_changes(&survey, &manifest).is_some();
+            if has_changes || !survey.other_work(self, &manifest)?.commits.is_empty() {
                 self.expires_at = None;
                 return self.save();
             }

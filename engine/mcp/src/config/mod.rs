@@ -147,8 +147,7 @@ impl Sources<'_> {
             if definition.origin == Origin::Project && is_switched_off {
                 definition.enabled = false;
             }
-            // An unapproved server takes no name, or a cloned repository could switch off the user's server of that
-            // name.
+            // An unapproved server takes no name, or a cloned repository could switch off a server of the user's.
             if definition.standing == TrustStatus::Approved {
                 taken_names.insert(definition.name.clone());
             }
@@ -329,8 +328,13 @@ fn entries_of(
     settings: &[AgentSettings],
     problems: &mut Vec<String>,
 ) -> Vec<FoundEntry> {
-    let own =
-        ServerFile::read(own_file).map_err(|problem| problems.push(problem)).map(|it| it.servers).unwrap_or_default();
+    let own = match ServerFile::read(own_file) {
+        Ok(file) => file.servers,
+        Err(problem) => {
+            problems.push(problem);
+            Default::default()
+        }
+    };
     let project = (origin == Origin::Project).then_some(folder);
     let others = settings.iter().filter(|file| file.project.as_deref() == project);
     let mut entries = Vec::new();

@@ -100,10 +100,8 @@ impl Connection {
         let client = mcode_net::http::client().map_err(|error| ConnectionError::Other(error.to_string()))?.clone();
         let mut headers = remote.headers.clone();
         if let Some(token) = token {
-            headers.insert(
-                AUTHORIZATION,
-                HeaderValue::try_from(format!("Bearer {token}")).or(Err(ConnectionError::Unauthorized))?,
-            );
+            let bearer = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| ConnectionError::Unauthorized)?;
+            headers.insert(AUTHORIZATION, bearer);
         }
         if remote.legacy_sse {
             return Self::connect(LegacySse::open(client, &remote.url, headers).await?, lifecycle, incoming).await;
@@ -111,8 +109,8 @@ impl Connection {
         let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
             .custom_headers(headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
             .reinit_on_expired_session(true);
-        Self::connect(StreamableHttpClientTransport::with_client(RepairingClient(client), config), lifecycle, incoming)
-            .await
+        let transport = StreamableHttpClientTransport::with_client(RepairingClient(client), config);
+        Self::connect(transport, lifecycle, incoming).await
     }
 
     /// Exchanges the first messages over `transport`, and starts the tasks that keep the connection going.

@@ -29,7 +29,7 @@ pub fn repair_message(bytes: &[u8]) -> String {
     text
 }
 
-/// Splits `input` into lines, and repairs each as [`message`] does.
+/// Splits `input` into lines, and repairs each as [`repair_message`] does.
 pub fn lines<R: AsyncRead>(input: R) -> FramedRead<R, Lines> {
     FramedRead::new(input, Lines::default())
 }

@@ -117,8 +117,8 @@ async fn read_answer(mut response: Response, is_in_session: bool) -> Outcome<Str
     }
 }
 
-/// Whether the `body` of a 400 says that the session is unknown, or is no JSON-RPC error at all. The protocol has 404 for this, but
-/// many servers follow the examples of its SDKs, which answer 400.
+/// Whether the `body` of a 400 says that the session is unknown, or is no JSON-RPC error at all. The protocol
+/// has 404 for this, but many servers follow the examples of its SDKs, which answer 400.
 fn blames_session(body: &[u8]) -> bool {
     let text = String::from_utf8_lossy(body).to_lowercase();
     let is_json_rpc_error = text.contains("\"jsonrpc\"");

@@ -237,7 +237,7 @@ impl Pending {
     fn write(mut self) -> io::Result<Report> {
         let written = self.writes();
         let contents = self.worktree.contents();
-        write::check_and_secure(&contents, &written)?;
+        write::check_and_make_durable(&contents, &written)?;
         let settled = if self.request.is_undo {
             write::all_or_none(&contents, &written)?;
             let undone = self.manifest.applies.pop().map(|apply| apply.settled).unwrap_or_default();

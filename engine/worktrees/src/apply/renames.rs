@@ -58,7 +58,7 @@ impl Planner<'_> {
 
     /// The user has edited a file that the other side has renamed. If the edits merge, they move to the new name.
     fn follow_their_renames(&self, steps: &mut [Step]) -> io::Result<()> {
-        let missing = places_of(steps, Conflict::ChangedHere);
+        let missing = indices_with(steps, Conflict::ChangedHere);
         if missing.is_empty() {
             return Ok(());
         }
@@ -88,7 +88,7 @@ impl Planner<'_> {
 
     /// The user has renamed a file that the other side has edited. The edits go to the new name.
     fn follow_our_renames(&self, steps: &mut [Step]) -> io::Result<()> {
-        let missing = places_of(steps, Conflict::DeletedHere);
+        let missing = indices_with(steps, Conflict::DeletedHere);
         if missing.is_empty() {
             return Ok(());
         }
@@ -132,6 +132,7 @@ impl Planner<'_> {
     }
 }
 
-fn places_of(steps: &[Step], conflict: Conflict) -> Vec<usize> {
+/// The indices of the steps that have `conflict`, except for protected paths.
+fn indices_with(steps: &[Step], conflict: Conflict) -> Vec<usize> {
     (0..steps.len()).filter(|&at| steps[at].conflict == Some(conflict) && !steps[at].is_protected).collect()
 }

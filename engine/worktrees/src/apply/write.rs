@@ -24,7 +24,7 @@ impl From<WriteError> for io::Error {
 }
 
 /// Fails if a file has changed since the plan read it. Otherwise makes sure that its saved copy survives a power cut.
-pub(super) fn check_and_secure(contents: &Contents, changes: &[Change]) -> io::Result<()> {
+pub(super) fn check_and_make_durable(contents: &Contents, changes: &[Change]) -> io::Result<()> {
     let mut folders = Folders::of(&contents.source);
     for Change { path, from, .. } in changes {
         let present = match folders.above(path) {
