@@ -156,7 +156,7 @@ async fn judge(race: &Race, number: usize, session: &Arc<Session>, worktree: &Wo
             });
         }
         Err(output) => {
-            let cause = check::last_words(&output);
+            let cause = check::end_on_one_line(&output);
             attempts.session.notify(Severity::Info, format!("Attempt {number} failed the check: {cause}"));
             attempts.update_attempt(number, |attempt| {
                 attempt.status = Status::CheckFailed;

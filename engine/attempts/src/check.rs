@@ -59,7 +59,7 @@ fn without_advice_on_tasks(result: &str) -> String {
 }
 
 /// The end of a check's output, on one line.
-pub(crate) fn last_words(output: &str) -> String {
+pub(crate) fn end_on_one_line(output: &str) -> String {
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     one_line(tail(&lines[lines.len().saturating_sub(LAST_LINES)..].join(" "), 300), 300)
 }

@@ -132,19 +132,22 @@ impl Agent {
 
     /// Whether this type allows a tool. `server_names` is empty for a tool that does not come from an MCP server.
     fn allows(&self, server_names: &[&str], tool_names: &[&str]) -> bool {
-        let names_the_tool = |entry: &String| tool_names.iter().any(|name| tool_names::covers(entry, name));
         let is_listed = match &self.mcp_servers {
             Some(servers) if !server_names.is_empty() => servers.iter().any(|it| server_names.contains(&it.as_str())),
             _ => self.allows_every_call(tool_names) || self.partly_allowed.iter().any(|it| it.names_tool(tool_names)),
         };
-        is_listed && !self.disallowed_tools.iter().any(names_the_tool)
+        is_listed && !lists_tool(&self.disallowed_tools, tool_names)
     }
 
     /// Whether `tools` has the tool with these names, with no limit on its arguments.
     fn allows_every_call(&self, tool_names: &[&str]) -> bool {
-        let names_the_tool = |entry: &String| tool_names.iter().any(|name| tool_names::covers(entry, name));
-        self.tools.as_ref().is_none_or(|tools| tools.iter().any(names_the_tool))
+        self.tools.as_ref().is_none_or(|tools| lists_tool(tools, tool_names))
     }
+}
+
+/// Whether any of `entries` stands for the tool that has these names.
+fn lists_tool(entries: &[String], names: &[&str]) -> bool {
+    entries.iter().any(|entry| names.iter().any(|name| tool_names::covers(entry, name)))
 }
 
 /// Returns a warning if an entry of `disallowedTools` will not do what it says.

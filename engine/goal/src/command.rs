@@ -85,8 +85,8 @@ fn parse_amount(text: &str) -> Option<u64> {
     let scaled =
         [('k', 1e3), ('m', 1e6)].into_iter().find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, scale)));
     let (digits, scale) = scaled.unwrap_or((&text, 1.0));
-    let parse_amount = (digits.parse::<f64>().ok()? * scale).round();
-    (parse_amount.is_finite() && parse_amount >= 1.0).then_some(parse_amount as u64)
+    let amount = (digits.parse::<f64>().ok()? * scale).round();
+    (amount.is_finite() && amount >= 1.0).then_some(amount as u64)
 }
 
 #[cfg(test)]

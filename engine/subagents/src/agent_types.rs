@@ -12,45 +12,33 @@ use serde_json::Value;
 
 const MAX_DESCRIPTION_BYTES: usize = 300;
 
-pub(crate) struct AgentType {
-    pub definition: Agent,
+/// Finds the type called `name`. One that the user has defined replaces a built-in type of the same name.
+pub(crate) fn named(session: &Session, name: &str) -> Result<Agent, String> {
+    let catalog = catalog(session);
+    if let Some(agent) = catalog.agents.values().find(|agent| agent.name.eq_ignore_ascii_case(name)) {
+        return Ok(agent.clone());
+    }
+    let editing_tools = ["write", "edit", "apply_patch"].map(str::to_owned).to_vec();
+    let name = name.to_lowercase();
+    let (prompt, disallowed_tools) = match name.as_str() {
+        "explore" => (prompts::AGENT_EXPLORE, editing_tools),
+        "worker" => (prompts::AGENT_WORKER, Vec::new()),
+        "verifier" => (prompts::AGENT_VERIFIER, editing_tools),
+        _ => {
+            let names = ["explore", "worker", "verifier"].into_iter().chain(catalog.agents.keys().map(|it| &**it));
+            return Err(format!("There is no such agent_name. Use one of: {}.", names.collect::<Vec<_>>().join(", ")));
+        }
+    };
+    let is_read_only = name == "explore";
+    Ok(Agent { name, prompt: prompt.to_owned(), disallowed_tools, is_read_only, ..Agent::default() })
 }
 
-impl AgentType {
-    /// Finds the type called `name`. One that the user has defined replaces a built-in type of the same name.
-    pub(crate) fn named(session: &Session, name: &str) -> Result<Self, String> {
-        let catalog = catalog(session);
-        if let Some(agent) = catalog.agents.values().find(|agent| agent.name.eq_ignore_ascii_case(name)) {
-            return Ok(Self { definition: agent.clone() });
-        }
-        let editing_tools = ["write", "edit", "apply_patch"].map(str::to_owned).to_vec();
-        let name = name.to_lowercase();
-        let (prompt, disallowed_tools) = match name.as_str() {
-            "explore" => (prompts::AGENT_EXPLORE, editing_tools),
-            "worker" => (prompts::AGENT_WORKER, Vec::new()),
-            "verifier" => (prompts::AGENT_VERIFIER, editing_tools),
-            _ => {
-                let names = ["explore", "worker", "verifier"].into_iter().chain(catalog.agents.keys().map(|it| &**it));
-                return Err(format!(
-                    "There is no such agent_name. Use one of: {}.",
-                    names.collect::<Vec<_>>().join(", ")
-                ));
-            }
-        };
-        let is_read_only = name == "explore";
-        Ok(Self {
-            definition: Agent { name, prompt: prompt.to_owned(), disallowed_tools, is_read_only, ..Agent::default() },
-        })
-    }
-
-    /// The text that is appended to mcode's system prompt for a subagent of this type.
-    pub(crate) fn instructions(&self, session: &Session) -> String {
-        let catalog = catalog(session);
-        let skills =
-            self.definition.skills.iter().filter_map(|name| catalog.skills.get(name)?.instructions(session).ok());
-        let parts = [prompts::SUBAGENT.to_owned(), self.definition.prompt.clone()].into_iter().chain(skills);
-        parts.map(|part| session.secrets().mask(part.trim()).into_owned()).collect::<Vec<_>>().join("\n\n")
-    }
+/// The text that is appended to mcode's system prompt for a subagent of `agent_type`.
+pub(crate) fn instructions(session: &Session, agent_type: &Agent) -> String {
+    let catalog = catalog(session);
+    let skills = agent_type.skills.iter().filter_map(|name| catalog.skills.get(name)?.instructions(session).ok());
+    let parts = [prompts::SUBAGENT.to_owned(), agent_type.prompt.clone()].into_iter().chain(skills);
+    parts.map(|part| session.secrets().mask(part.trim()).into_owned()).collect::<Vec<_>>().join("\n\n")
 }
 
 /// The part of the system prompt that lists the types which the user has defined. It is empty if there are none.

@@ -12,7 +12,7 @@ use mcode_session::{
 use mcode_tasks::Task;
 use mcode_worktrees::{Checkout, FilterRunner};
 
-use crate::agent_types::AgentType;
+use crate::agent_types;
 use crate::interrupted;
 use crate::subagent::{Assignment, Outcome, Status, Subagent};
 use crate::subagents::Subagents;
@@ -103,13 +103,13 @@ async fn run_turn(subagents: &Subagents, subagent: &Subagent, child: &Arc<Sessio
 ///
 /// The model and the effort are those that the call named, or else those of the subagent's type, or else the parent's.
 async fn open_session(parent: &Arc<Session>, assignment: &Assignment, cwd: PathBuf) -> Result<Arc<Session>, Failure> {
-    let agent_type = AgentType::named(parent, &assignment.agent_type).map_err(Failure::invalid)?;
+    let agent_type = agent_types::named(parent, &assignment.agent_type).map_err(Failure::invalid)?;
     let parent_model = parent.model()?;
     let options = |model: String, effort: Option<String>| SessionOptions {
         model: Some(model),
         effort,
-        mode: agent_type.definition.is_read_only.then(|| "plan".to_owned()),
-        system_prompt: SystemPrompt { replace: None, append: Some(agent_type.instructions(parent)) },
+        mode: agent_type.is_read_only.then(|| "plan".to_owned()),
+        system_prompt: SystemPrompt { replace: None, append: Some(agent_types::instructions(parent, &agent_type)) },
         unattended: parent.options.unattended,
         ..SessionOptions::default()
     };
@@ -121,8 +121,8 @@ async fn open_session(parent: &Arc<Session>, assignment: &Assignment, cwd: PathB
     };
     let inherited =
         options(parent_model.reference(), assignment.effort.clone().or_else(|| parent_model.effort.clone()));
-    let model = assignment.model.clone().or_else(|| agent_type.definition.model.clone());
-    let effort = assignment.effort.clone().or_else(|| agent_type.definition.effort.clone());
+    let model = assignment.model.clone().or_else(|| agent_type.model.clone());
+    let effort = assignment.effort.clone().or_else(|| agent_type.effort.clone());
     let preferred = match model {
         Some(model) => options(model, effort),
         None => SessionOptions { effort: effort.or_else(|| inherited.effort.clone()), ..inherited.clone() },
@@ -134,7 +134,7 @@ async fn open_session(parent: &Arc<Session>, assignment: &Assignment, cwd: PathB
         }
         opened => opened?,
     };
-    child.feature_state.put(Arc::new(agent_type.definition));
+    child.feature_state.put(Arc::new(agent_type));
     Ok(child)
 }
 

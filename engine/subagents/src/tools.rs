@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agent_types::AgentType;
+use crate::agent_types;
 use crate::subagent::{Assignment, Status, Subagent};
 use crate::subagents::Subagents;
 use crate::worktree::describe_plan;
@@ -61,7 +61,7 @@ impl Tool for StartTask {
         refuse_blank(&task.prompt)?;
         let description = if task.description.trim().is_empty() { &task.prompt } else { &task.description };
         let assignment = Assignment {
-            agent_type: AgentType::named(parent, task.agent_name.trim())?.definition.name,
+            agent_type: agent_types::named(parent, task.agent_name.trim())?.name,
             description: one_line(description, 100),
             model: task.model.filter(|model| !model.is_empty()),
             effort: task.effort.filter(|effort| !effort.is_empty()),

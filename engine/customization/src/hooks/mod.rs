@@ -265,13 +265,13 @@ impl Extension for Hooks {
     }
 
     async fn before_compaction(&self, trigger: CompactionTrigger) -> Result<(), String> {
-        let trigger = if trigger == CompactionTrigger::Manual { "manual" } else { "auto" };
+        let trigger = trigger_name(trigger);
         let verdict = self.runner.run(Event::PreCompact, Subject::Name(trigger), || json!({"trigger": trigger})).await;
         verdict.block_reason().map_or(Ok(()), |reason| Err(format!("a hook deferred it: {reason}")))
     }
 
     async fn after_compaction(&self, trigger: CompactionTrigger, summary: &str) {
-        let trigger = if trigger == CompactionTrigger::Manual { "manual" } else { "auto" };
+        let trigger = trigger_name(trigger);
         let fields = || json!({"trigger": trigger, "compact_summary": summary});
         let mut context = self.runner.run(Event::PostCompact, Subject::Name(trigger), fields).await.context;
         if self.session().parent.is_none() {
@@ -305,4 +305,8 @@ impl Delegate for Hooks {
         }
         None
     }
+}
+
+fn trigger_name(trigger: CompactionTrigger) -> &'static str {
+    if trigger == CompactionTrigger::Manual { "manual" } else { "auto" }
 }

@@ -43,7 +43,8 @@ pub(super) async fn run(hook: &Hook, file: &HookFile, session: &Session, input: 
         platform::create_private_dir(&folders.data).map_err(|error| format!("has no data folder: {error}"))?;
         variables.extend(folders.variables());
     }
-    // Most hooks skip that step in silence if there is no such file, and the user would never hear of it.
+    // mcode does not read the variables that a hook writes to this file, but warns of them. Without the file, most
+    // hooks would set none in silence.
     let may_set_variables = file.dialect == Dialect::ClaudeCode && hook.event == Event::SessionStart;
     let new_file = || tempfile::Builder::new().prefix("variables-").tempfile_in(&session.engine.paths.state).ok();
     let variables_file = may_set_variables.then(new_file).flatten().map(tempfile::NamedTempFile::into_temp_path);

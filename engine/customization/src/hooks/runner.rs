@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 
 use super::background::BackgroundHooks;
 use super::codex_call::CodexCall;
-use super::tool_input::{ToolInput, name_in};
+use super::tool_input::{ToolInput, leaves_sandbox, name_in};
 use super::verdict::{HookedCall, Verdict};
 use super::{Event, Hook, HookFile, Timing, process};
 use crate::agents::{agent_types, all_names};
@@ -62,7 +62,7 @@ pub(super) struct Runner {
 }
 
 impl Run<'_> {
-    /// Claude Code runs a hook only once that the user's settings and the project's both have.
+    /// If the user's settings and the project's have the same hook, Claude Code runs it only once.
     fn repeats(&self, other: &Self) -> bool {
         let is_of_settings =
             |run: &Self| run.file.dialect != Dialect::Mcode && !matches!(run.file.owner, Owner::Plugin(_));
@@ -209,13 +209,12 @@ impl Runner {
         // A hook for `git status` also runs for `git status && rm x`, but it does not speak for the second command.
         let covers_whole_call = condition.is_none_or(|it| CallFilter::cover_all_of(&[it], tool, arguments, &bases));
         // A hook that was written for another agent cannot know that this call would leave mcode's sandbox.
-        let leaves_sandbox = arguments["leave_sandbox"].as_str().is_some_and(|reason| !reason.is_empty());
+        let misses_sandbox_exit = dialect != Dialect::Mcode && leaves_sandbox(arguments);
         // Nor can a hook for commands know what program a line is typed into.
         let mistakes_input_for_command = tool == "task_input" && !matches_own_name;
         // A yes to `cat` in Codex's sandbox is no yes to reading any file on the machine.
         let mistakes_read_for_command = codex_call.as_ref().is_some_and(CodexCall::is_pretended_command);
-        let mistakes_the_call = mistakes_input_for_command || mistakes_read_for_command;
-        let knows_the_risk = (dialect == Dialect::Mcode || !leaves_sandbox) && !mistakes_the_call;
+        let knows_the_risk = !misses_sandbox_exit && !mistakes_input_for_command && !mistakes_read_for_command;
 
         let mut inputs = ToolInput::all_of(request, dialect, &bases);
         // A yes for one file of a patch says nothing about the others.

@@ -74,7 +74,7 @@ impl ToolInput {
             for (_, ours, theirs) in CLAUDE_CODE_ARGUMENTS.into_iter().filter(|(name, ..)| *name == tool) {
                 call.add_alias(theirs, ours);
             }
-            if tool == "bash" && request.arguments["leave_sandbox"].as_str().is_some_and(|reason| !reason.is_empty()) {
+            if tool == "bash" && leaves_sandbox(&request.arguments) {
                 call.add("dangerouslyDisableSandbox", true.into(), None);
             }
         }
@@ -233,6 +233,10 @@ pub(super) fn text_of_response(response: &Value) -> String {
         Value::Array(blocks) => blocks.iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n"),
         other => other.to_string(),
     })
+}
+
+pub(super) fn leaves_sandbox(arguments: &Value) -> bool {
+    arguments["leave_sandbox"].as_str().is_some_and(|reason| !reason.is_empty())
 }
 
 /// The name by which hooks of `dialect` know `tool`.

@@ -252,9 +252,22 @@ impl Plugin {
                 Component::Inline(servers) => self.add_servers(servers, &self.manifest_path, catalog),
             }
         }
+        self.report_unused_parts(catalog);
+        for component in self.components("lspServers", ".lsp.json", catalog) {
+            let servers = match component {
+                Component::Path(path) => catalog.ok_or_report(read_user_json::<Map<_, _>>(&path)).flatten().into(),
+                Component::Inline(servers) => servers.clone(),
+            };
+            self.add_language_servers(servers, catalog);
+        }
+    }
+
+    /// Records in `catalog` the keys and files of the plugin that mcode does not load.
+    fn report_unused_parts(&self, catalog: &mut Catalog) {
+        let root = &self.folders.root;
         for (key, default_path, name) in UNSUPPORTED_COMPONENTS {
             let is_listed = self.components.get(key).is_some_and(|listed| !listed.is_null() && *listed != json!([]));
-            if is_listed || self.folders.root.join(default_path).exists() {
+            if is_listed || root.join(default_path).exists() {
                 catalog.problems.push(format!("the {name} of the plugin `{}`: mcode does not support them", self.name));
             }
         }
@@ -262,16 +275,9 @@ impl Plugin {
         let mut ignored: Vec<_> = self.components.keys().filter(|key| !is_known(key)).cloned().collect();
         ignored.extend(IGNORED_FILES.into_iter().filter(|name| root.join(name).exists()).map(str::to_owned));
         catalog.passed_over.extend(unknown_keys(&self.manifest_path, &ignored));
-        if self.dialect() == Dialect::ClaudeCode && self.folders.root.join("bin").is_dir() {
+        if self.dialect() == Dialect::ClaudeCode && root.join("bin").is_dir() {
             let why = "mcode does not put a plugin's programs on PATH";
-            catalog.passed_over.push(PassedOver::new(&self.folders.root.join("bin"), "", why));
-        }
-        for component in self.components("lspServers", ".lsp.json", catalog) {
-            let servers = match component {
-                Component::Path(path) => catalog.ok_or_report(read_user_json::<Map<_, _>>(&path)).flatten().into(),
-                Component::Inline(servers) => servers.clone(),
-            };
-            self.add_language_servers(servers, catalog);
+            catalog.passed_over.push(PassedOver::new(&root.join("bin"), "", why));
         }
     }
 
