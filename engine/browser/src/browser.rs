@@ -184,8 +184,8 @@ impl Browser {
         }
         self.state.send_modify(|state| {
             for download in &state.downloads {
-                report
-                    .add_line(format!("Still downloading {}; `download` waits for it.", one_line(&download.name, 100)));
+                let name = one_line(&download.name, 100);
+                report.add_line(format!("Still downloading {name}; `download` waits for it."));
             }
             report.lines.extend(state.journal.take_notes());
             let problems: Vec<_> = state.journal.since(self.reported).filter(|entry| entry.is_problem()).collect();

@@ -133,8 +133,11 @@ impl TabView {
         let input = if element.run("isFileInput", json!([])).await? == true {
             element.node
         } else {
-            tab.state
-                .send_modify(|state| state.tab_mut(tab.number).into_iter().for_each(|tab| tab.file_chooser = None));
+            tab.state.send_modify(|state| {
+                if let Some(tab) = state.tab_mut(tab.number) {
+                    tab.file_chooser = None;
+                }
+            });
             tab.click(element.stable_center().await?, Button::Left, 1, Duration::ZERO).await?;
             let _ = timeout(time_limit, tab.until(|tab| tab.file_chooser.is_some())).await;
             let chooser = tab.read(|tab| tab.file_chooser).flatten();

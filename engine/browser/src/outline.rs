@@ -269,8 +269,8 @@ impl<'a> Writer<'a> {
             _ => {
                 self.end_block();
                 if role == "heading" {
-                    self.line +=
-                        &format!("{} ", "#".repeat(node.property("level").as_u64().unwrap_or(1).min(6) as usize));
+                    let level = node.property("level").as_u64().unwrap_or(1).min(6) as usize;
+                    self.line += &format!("{} ", "#".repeat(level));
                 }
                 self.mark_if_focusable(node);
                 steps.push(Step::EndBlock);

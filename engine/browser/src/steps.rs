@@ -59,10 +59,8 @@ impl Browser {
             Step::Screenshot(extent) => {
                 let tab = &self.active_view()?.tab;
                 report.screenshots.push(tab.screenshot(extent).await?);
-                report.add_line(format!(
-                    "Screenshot of {}",
-                    one_line(&tab.read(|tab| tab.url.clone()).unwrap_or_default(), 300)
-                ));
+                let url = tab.read(|tab| tab.url.clone()).unwrap_or_default();
+                report.add_line(format!("Screenshot of {}", one_line(&url, 300)));
                 Ok(())
             }
             Step::Console => {

@@ -126,9 +126,8 @@ impl Tab {
         let expression = format!("(v => typeof v === 'function' ? v(...{arguments}) : v)((0, eval)({source}))");
         let params =
             json!({ "expression": expression, "awaitPromise": true, "returnByValue": true, "userGesture": true });
-        Ok(result_or_exception(self.call_without_limit("Runtime.evaluate", params).await?)?
-            .get_mut("value")
-            .map(Value::take))
+        let mut result = result_or_exception(self.call_without_limit("Runtime.evaluate", params).await?)?;
+        Ok(result.get_mut("value").map(Value::take))
     }
 
     pub async fn navigate(&self, url: &str) -> Result<()> {

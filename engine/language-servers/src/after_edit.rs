@@ -297,9 +297,7 @@ fn list_errors(servers: &SessionServers, heading: String, errors: &[NewError]) -
         lines.push(format!("{}:{}: {message}", servers.name_of(path), diagnostic.position.line + 1));
     }
     if let Some(rest @ [_, ..]) = errors.get(MAX_SHOWN_ERRORS..) {
-        let mut files: Vec<_> = rest.iter().map(|error| servers.name_of(&error.path)).collect();
-        files.dedup();
-        lines.push(format!("[{} more, in {}.]", rest.len(), join_first_names(files)));
+        lines.push(servers.describe_left_out(rest.iter().map(|error| &error.path)));
     }
     lines.join("\n")
 }

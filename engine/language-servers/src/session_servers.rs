@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use mcode_agent::Severity;
 use mcode_host::path::resolve;
-use mcode_host::text::one_line;
+use mcode_host::text::{join_first_names, one_line};
 use mcode_permissions::Permissions;
 use mcode_sandbox::Confinement;
 use mcode_session::Session;
@@ -137,6 +137,14 @@ impl SessionServers {
     /// Returns text from a server or a file as one line of at most `max_bytes`, with its secrets masked.
     pub fn printable(&self, text: &str, max_bytes: usize) -> String {
         one_line(&self.session.secrets().mask(text), max_bytes)
+    }
+
+    /// The line that stands for the results which a list leaves out. `paths` has the file of each.
+    pub fn describe_left_out<'a>(&self, paths: impl Iterator<Item = &'a PathBuf>) -> String {
+        let mut files: Vec<_> = paths.map(|path| self.name_of(path)).collect();
+        let count = files.len();
+        files.dedup();
+        format!("[{count} more, in {}.]", join_first_names(files))
     }
 
     /// Returns the name by which the model knows the file at `path`, which has its links resolved.

@@ -232,9 +232,7 @@ impl Symbol {
             }
         }
         if let Some(rest @ [_, ..]) = locations.get(MAX_SHOWN_LOCATIONS..) {
-            let mut files: Vec<_> = rest.iter().map(|(path, _)| servers.name_of(path)).collect();
-            files.dedup();
-            lines.push(format!("[{} more, in {}.]", rest.len(), join_first_names(files)));
+            lines.push(servers.describe_left_out(rest.iter().map(|(path, _)| path)));
         }
         if lines.is_empty() {
             lines.push("The server found none. It may not understand this name; try grep.".to_owned());

@@ -52,30 +52,13 @@ pub(crate) fn read(settings: &mut Settings, keys: Map<String, Value>) {
                     codex_servers::add(settings, &name, entry);
                 }
             }
-            ("hooks", _) => {
-                let mut events = settings.object(&key, value);
-                // Codex notes here which hooks its user has reviewed, or switched off. A project has no say in that.
-                if let Some(Value::Object(state)) = events.shift_remove("state")
-                    && settings.project.is_none()
-                {
-                    let switched_off = state.into_iter().filter(|(_, hook)| hook["enabled"] == false);
-                    settings.switched_off_hooks = switched_off.map(|(key, _)| key).collect();
-                }
-                settings.hooks = Some(events.into());
-            }
+            ("hooks", _) => read_hooks(settings, value),
             ("features", _) => {
                 settings.disables_hooks =
                     value["hooks"].as_bool().or(value["codex_hooks"].as_bool()).map(|is_on| !is_on);
                 pass_over_rest(settings, &key, value, |name, _| ["hooks", "codex_hooks"].contains(&name));
             }
-            ("plugins", _) => {
-                for (id, plugin) in settings.object(&key, value) {
-                    if plugin.get("mcp_servers").is_some() {
-                        settings.pass_over_guard(&format!("plugins.{id}.mcp_servers"), NOT_ENFORCED);
-                    }
-                    settings.plugins.push((id, plugin["enabled"] != false));
-                }
-            }
+            ("plugins", _) => read_plugins(settings, value),
             ("shell_environment_policy", _) => read_environment(settings, value),
             ("developer_instructions", Some(text)) => settings.instructions = Some(text.trim().to_owned()),
             ("project_doc_fallback_filenames", _) => settings.fallback_instruction_names = settings.texts(&key, value),
@@ -142,6 +125,27 @@ fn warn_of_limits(settings: &mut Settings, config: &Value) {
     let mut skills = config["skills"]["config"].as_array().into_iter().flatten();
     if skills.any(|skill| skill["enabled"] == false) {
         settings.pass_over_guard("skills.config", NOT_ENFORCED);
+    }
+}
+
+fn read_hooks(settings: &mut Settings, hooks: Value) {
+    let mut events = settings.object("hooks", hooks);
+    // Codex notes here which hooks its user has reviewed, or switched off. A project has no say in that.
+    if let Some(Value::Object(state)) = events.shift_remove("state")
+        && settings.project.is_none()
+    {
+        let switched_off = state.into_iter().filter(|(_, hook)| hook["enabled"] == false);
+        settings.switched_off_hooks = switched_off.map(|(key, _)| key).collect();
+    }
+    settings.hooks = Some(events.into());
+}
+
+fn read_plugins(settings: &mut Settings, plugins: Value) {
+    for (id, plugin) in settings.object("plugins", plugins) {
+        if plugin.get("mcp_servers").is_some() {
+            settings.pass_over_guard(&format!("plugins.{id}.mcp_servers"), NOT_ENFORCED);
+        }
+        settings.plugins.push((id, plugin["enabled"] != false));
     }
 }
 

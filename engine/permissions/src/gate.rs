@@ -16,7 +16,7 @@ use crate::judgement::Terms;
 use crate::layout::{SandboxLayout, WorkspaceAccess};
 use crate::mode::ModeState;
 use crate::policy::{Policy, Verdict};
-use crate::question::{Question, scope_of};
+use crate::question::{Question, quote_guidance, scope_of};
 use crate::rulebook::{self, Rulebook};
 use crate::rules::{BaseFolders, Rule};
 use crate::{ApprovedSettings, Listed, Mode, Scope};
@@ -224,7 +224,7 @@ impl Permissions {
     async fn ask_user(&self, question: &Question, request: &ToolRequest, intent: &Intent) -> Result<(), ToolFailure> {
         let Decision { choice, guidance } = self.session.approve(&question.approval(request, intent)).await;
         let Some(choice) = choice.filter(|choice| choice.kind.allows()) else {
-            let said = guidance.map(|said| format!(" They said: {said}")).unwrap_or_default();
+            let said = quote_guidance(guidance.as_deref());
             return Err(ToolFailure::Refused(format!("The user refused this call.{said}")));
         };
         // The call was allowed, and goes ahead even if the answer cannot be kept.

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::question::quote_guidance;
 use crate::{Mode, Permissions};
 
 const REVISE: &str = "revise";
@@ -46,7 +47,7 @@ impl Tool for ExitPlanMode {
         };
         Ok(Action::new(intent, async move |_| {
             let Decision { choice, guidance } = permissions.session.approve(&approval).await;
-            let said = guidance.as_ref().map(|said| format!(" They said: {said}")).unwrap_or_default();
+            let said = quote_guidance(guidance.as_deref());
             match choice {
                 Some(Choice { id, kind: ChoiceKind::AllowOnce, .. }) => {
                     permissions.session.change_setting("mode", &id)?;

@@ -19,6 +19,11 @@ pub(crate) fn scope_of(choice: &Choice) -> Option<Scope> {
     }
 }
 
+/// The sentence that passes on to the model what the user added to an answer. It is empty if they added nothing.
+pub(crate) fn quote_guidance(guidance: Option<&str>) -> String {
+    guidance.map(|said| format!(" They said: {said}")).unwrap_or_default()
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct Question {
     pub reason: String,

@@ -23,6 +23,13 @@ struct SdkVariables {
     formats: &'static [Format],
 }
 
+impl SdkVariables {
+    /// The first of `url_variables` that is set, with its value.
+    fn url_from_environment(&self) -> Option<(&'static str, String)> {
+        self.url_variables.iter().find_map(|&name| Some((name, read_variable(name)?)))
+    }
+}
+
 const SDKS: [SdkVariables; 3] = [
     SdkVariables {
         preset_id: "anthropic",
@@ -64,7 +71,7 @@ static ENDPOINTS: LazyLock<Vec<EnvironmentEndpoint>> =
 impl EnvironmentEndpoint {
     /// Returns `None` unless the environment has both an address and a key for `sdk`.
     fn read(sdk: &SdkVariables) -> Option<Self> {
-        let (url_variable, url) = sdk.url_variables.iter().find_map(|&name| Some((name, read_variable(name)?)))?;
+        let (url_variable, url) = sdk.url_from_environment()?;
         let vendor = presets::find(sdk.preset_id)?;
         let key_variable = vendor.key_variables.iter().copied().find(|name| read_key_variable(name).is_some())?;
         let url = url.trim_end_matches('/').to_owned();
@@ -113,7 +120,7 @@ impl EnvironmentEndpoint {
 /// at another service and has no key for it. The key that the user is giving may well be that other service's.
 pub(crate) fn refuse_if_key_may_be_for_another_address(connection: &Connection) -> Result<(), SetupError> {
     let Some(sdk) = SDKS.iter().find(|sdk| sdk.preset_id == connection.id) else { return Ok(()) };
-    let Some((variable, url)) = sdk.url_variables.iter().find_map(|&name| Some((name, read_variable(name)?))) else {
+    let Some((variable, url)) = sdk.url_from_environment() else {
         return Ok(());
     };
     let is_vendors_url = presets::at(url.trim_end_matches('/')).is_some_and(|service| service.id == sdk.preset_id);

@@ -61,10 +61,8 @@ fn render(entry: &Entry, detail: Detail) -> String {
         Entry::Prompt(prompt) => format!("## User\n\n{}\n\n## mcode", render_prompt(prompt)),
         Entry::Reply { reply, .. } => {
             let programs = reply.calls().filter(|call| call.name == "run_code").filter_map(|call| {
-                Some(format!(
-                    "\n\n{}",
-                    fenced("js", serde_json::from_str::<Value>(&call.arguments).ok()?["code"].as_str()?)
-                ))
+                let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
+                Some(format!("\n\n{}", fenced("js", arguments["code"].as_str()?)))
             });
             reply.text() + &programs.collect::<String>()
         }

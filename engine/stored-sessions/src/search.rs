@@ -138,5 +138,6 @@ fn excerpt(text: &str, term: &str) -> String {
     // Only ASCII letters are lowered, because that keeps every byte offset valid in the original text.
     let (before, from) = text.split_at(text.to_ascii_lowercase().find(term).unwrap_or(0));
     let lead = tail(before, 30);
-    one_line(&format!("{}{lead}{}", if lead.len() < before.len() { "…" } else { "" }, head(from, 400)), 120)
+    let ellipsis = if lead.len() < before.len() { "…" } else { "" };
+    one_line(&format!("{ellipsis}{lead}{}", head(from, 400)), 120)
 }

@@ -48,15 +48,18 @@ const FILTERS: [Filter; 11] = [
 pub(super) fn is_pure(words: &[&str]) -> bool {
     match words {
         // A script of sed's can read, write and run, so only the printing of a range of lines counts.
-        ["sed", "-n", script] => script
-            .strip_suffix('p')
-            .is_some_and(|range| range.chars().all(|c| c.is_ascii_digit() || c == ',' || c == '$')),
+        ["sed", "-n", script] => only_prints_lines(script),
         [program, arguments @ ..] => {
             let names_no_file = |filter: &Filter| filter.files_among(arguments).is_some_and(|files| files.is_empty());
             FILTERS.iter().any(|filter| filter.names.contains(program) && names_no_file(filter))
         }
         [] => false,
     }
+}
+
+/// Whether a `script` of sed's prints a range of lines, as `10,20p` does.
+pub(super) fn only_prints_lines(script: &str) -> bool {
+    script.strip_suffix('p').is_some_and(|range| range.chars().all(|c| c.is_ascii_digit() || c == ',' || c == '$'))
 }
 
 impl Filter {

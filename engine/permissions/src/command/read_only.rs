@@ -3,6 +3,7 @@
 //! Only a line that is understood completely counts, and each of its commands has to be listed here. That holds for the
 //! standard programs of these names, GNU's and BSD's alike.
 
+use super::filters::only_prints_lines;
 use super::programs::is_in;
 use super::{CommandLine, Dialect, SimpleCommand, Word};
 
@@ -94,8 +95,7 @@ fn is_plain_format(format: &str) -> bool {
 /// Whether these arguments of `sed` are `-n`, a script that prints a range of lines such as `10,20p`, and files.
 fn prints_lines(arguments: &[Word]) -> bool {
     let [Word::Known(option), Word::Known(script), ..] = arguments else { return false };
-    let is_range = |range: &str| range.chars().all(|c| c.is_ascii_digit() || ",$".contains(c));
-    option == "-n" && script.strip_suffix('p').is_some_and(is_range)
+    option == "-n" && only_prints_lines(script)
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use self::question::ANY_HOST;
 use crate::Permissions;
 use crate::policy::Verdict;
-use crate::question::{Question, scope_of};
+use crate::question::{Question, quote_guidance, scope_of};
 use crate::rules::rule_for_destination;
 
 /// The most questions that one command may raise. After that, whatever no rule allows is refused.
@@ -193,7 +193,7 @@ impl Connections {
                 Ok(())
             }
             _ => {
-                let said = decision.guidance.map(|said| format!(" They said: {said}")).unwrap_or_default();
+                let said = quote_guidance(decision.guidance.as_deref());
                 Err(format!("The user refused it.{said}"))
             }
         }

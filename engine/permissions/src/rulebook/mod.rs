@@ -234,8 +234,9 @@ impl Rulebook {
 
     /// Returns the rules of `file`, which was read from `path`, and warns of those that could not be read.
     fn rules_of(&mut self, path: &Path, file: RuleFile) -> Vec<Rule> {
-        self.warnings
-            .extend(file.skipped.iter().map(|error| format!("{}: {error}, so it is left out", path.display())));
+        for error in &file.skipped {
+            self.warnings.push(format!("{}: {error}, so it is left out", path.display()));
+        }
         file.rules.into_iter().map(|rule| rule.in_file(path)).collect()
     }
 

@@ -35,8 +35,8 @@ impl Cleaner {
             }
         }
         self.filter.take_if(|(folder, _)| folder != cwd);
-        let (cwd, secrets) =
-            self.filter.get_or_insert_with(|| (cwd.to_owned(), self.engine.secrets(cwd.as_ref()))).clone();
+        let new_filter = || (cwd.to_owned(), self.engine.secrets(cwd.as_ref()));
+        let (cwd, secrets) = self.filter.get_or_insert_with(new_filter).clone();
         blocking(move || {
             // A secret may be used bare before the output that shows what it is.
             transcript.entries.iter_mut().for_each(|entry| learn(entry, &secrets, cwd.as_ref()));

@@ -67,16 +67,7 @@ pub(super) async fn bring_up_to_date(
 ) -> Result<Outcome, Failure> {
     let earlier = latest_copy(engine, &found.id).await?;
     let found = Arc::new(found);
-    let read = async {
-        let file = FileVersion::of(&found.file)?;
-        let may_have_news = |copy: &EarlierCopy| copy.receipt.as_ref().is_some_and(|receipt| receipt.file != file);
-        if !earlier.as_ref().is_none_or(may_have_news) {
-            return Ok(None);
-        }
-        let found = found.clone();
-        Ok::<_, std::io::Error>(Some((file, blocking(move || source.read(&found)).await?)))
-    };
-    let (file, mut transcript) = match read.await {
+    let (file, mut transcript) = match read_if_changed(source, &found, earlier.as_ref()).await {
         Ok(Some(read)) => read,
         Ok(None) => return Ok(Outcome::Known),
         Err(cause) => {
@@ -111,12 +102,7 @@ pub(super) async fn bring_up_to_date(
     transcript.title = found.title.clone().or(transcript.title);
     let transcript = cleaner.clean(transcript, &found.cwd).await;
     let kept = in_place.as_ref().map_or(0, |(_, kept)| *kept);
-    let mut changes = Vec::from_iter((kept == 0).then_some(SessionChange::Head(None)));
-    for entry in &transcript.entries[kept..] {
-        changes.push(SessionChange::Entry { kind: entry.kind().to_owned(), body: to_json(entry)? });
-    }
-    changes.push(SessionChange::State { key: RECEIPT_KEY.to_owned(), value: to_json(&receipt)? });
-    changes.push(SessionChange::Times { created: created_at, updated: updated_at });
+    let mut changes = changes_for(&transcript, kept, &receipt, created_at)?;
     let id = copy_id(&found.id, number);
     if in_place.is_some() {
         engine.with_store(|store| store.commit(&id, &changes)).await?;
@@ -130,6 +116,41 @@ pub(super) async fn bring_up_to_date(
         }
     }
     Ok(Outcome::Written { id, is_new: in_place.is_none(), updated_at })
+}
+
+/// Returns `None` if the session's file cannot have anything that the `earlier` copy lacks.
+async fn read_if_changed(
+    source: Source,
+    found: &Arc<Found>,
+    earlier: Option<&EarlierCopy>,
+) -> std::io::Result<Option<(FileVersion, Transcript)>> {
+    let file = FileVersion::of(&found.file)?;
+    let may_have_news = |copy: &EarlierCopy| copy.receipt.as_ref().is_some_and(|receipt| receipt.file != file);
+    if !earlier.is_none_or(may_have_news) {
+        return Ok(None);
+    }
+    let found = found.clone();
+    let transcript = blocking(move || source.read(&found)).await?;
+    Ok(Some((file, transcript)))
+}
+
+/// The changes that store `transcript` in a session which has its first `kept` entries already.
+fn changes_for(
+    transcript: &Transcript,
+    kept: usize,
+    receipt: &Receipt,
+    created_at: i64,
+) -> Result<Vec<SessionChange>, Failure> {
+    let mut changes = Vec::new();
+    if kept == 0 {
+        changes.push(SessionChange::Head(None));
+    }
+    for entry in &transcript.entries[kept..] {
+        changes.push(SessionChange::Entry { kind: entry.kind().to_owned(), body: to_json(entry)? });
+    }
+    changes.push(SessionChange::State { key: RECEIPT_KEY.to_owned(), value: to_json(receipt)? });
+    changes.push(SessionChange::Times { created: created_at, updated: receipt.updated_at });
+    Ok(changes)
 }
 
 fn copy_id(original: &str, number: usize) -> String {

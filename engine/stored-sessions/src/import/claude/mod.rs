@@ -38,7 +38,9 @@ pub(super) fn list(folder: &Path) -> Result<Listing, Failure> {
         };
         let id = id.to_owned();
         match working_directory(&file, &mut problems) {
-            Ok(Some(cwd)) => drop(sessions.insert(id.clone(), Found { id, cwd, file, ..Found::default() })),
+            Ok(Some(cwd)) => {
+                sessions.insert(id.clone(), Found { id, cwd, file, ..Found::default() });
+            }
             Ok(None) => {}
             Err(cause) => problems.push(lines::cannot_read(&file, cause)),
         }

@@ -66,7 +66,9 @@ pub(super) fn list(folder: &Path) -> Result<Listing, Failure> {
             let Some(stem) = name.strip_suffix(".jsonl") else { continue };
             let id = mcode_host::text::tail(stem, UUID_BYTES).to_owned();
             match Rollout::of(&file, &id, archived) {
-                Ok(rollout) => drop(rollouts.insert(id, rollout)),
+                Ok(rollout) => {
+                    rollouts.insert(id, rollout);
+                }
                 Err(cause) => problems.push(lines::cannot_read(&file, cause)),
             }
         }
