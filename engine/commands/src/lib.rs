@@ -90,18 +90,15 @@ impl TurnCommand for SideQuestion {
         }
         let window = turn.model.context_window.min(MAX_SIDE_WINDOW);
         let transcript = Transcript::of(turn.history);
-        let answer = transcript.ask(
-            &self.0,
-            &turn.model,
-            Question {
-                purpose: Purpose::SideQuestion,
-                system: prompts::SIDE_QUESTION,
-                ask,
-                window,
-                max_attempts: None,
-            },
-        );
-        self.0.say(&turn.cancel.run_until_cancelled(answer).await.ok_or(Stop::Cancelled)?.map_err(Failure::from)?);
+        let question = Question {
+            purpose: Purpose::SideQuestion,
+            system: prompts::SIDE_QUESTION,
+            ask,
+            window,
+            max_attempts: None,
+        };
+        let answer = turn.cancel.run_until_cancelled(transcript.ask(&self.0, &turn.model, question)).await;
+        self.0.say(&answer.ok_or(Stop::Cancelled)?.map_err(Failure::from)?);
         Ok(AfterCommand::Done)
     }
 }

@@ -251,8 +251,8 @@ pub(crate) fn to_markdown(items: &[Item], cwd: &Path) -> String {
         lines.extend(group.first().map(|first| format!("{:?}", first.kind)));
         for Item { name, file, in_force, note, .. } in group {
             let file = file.as_ref().map(|file| mcode_host::path::relative_name(cwd, file));
-            let parts: Vec<_> = [Some(name), file.as_ref(), note.as_ref()].into_iter().flatten().cloned().collect();
-            let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+            let parts = [Some(name), file.as_ref(), note.as_ref()].into_iter().flatten();
+            let parts: Vec<_> = parts.filter(|part| !part.is_empty()).cloned().collect();
             lines.push(format!("  {} {}", if *in_force { "✓" } else { "–" }, parts.join(" · ")));
         }
     }

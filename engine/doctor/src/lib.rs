@@ -86,6 +86,7 @@ pub async fn run(engine: &Arc<Engine>) -> Vec<Check> {
     let mut checks = match Overview::read(paths) {
         Ok(overview) => {
             let mut checks = check_config(paths, &overview);
+            checks.extend(check_models(paths, &overview));
             let connections = overview.set_up_connections().filter(Connection::is_enabled);
             checks.extend(join_all(connections.map(check_provider)).await);
             checks
@@ -120,28 +121,30 @@ fn check_config(paths: &Paths, overview: &Overview) -> Vec<Check> {
     for id in overview.config.presets.keys().filter(|id| presets::find(id).is_none()).take(MAX_MISSPELLINGS) {
         checks.push(unknown(format!("`presets.{id}` is ignored; `mcode provider presets` lists the ids")));
     }
-    checks.push(match mcode_providers::resolve(&overview.config, paths, None, None) {
-        Ok(model) => Check::new("Default model", Health::Ok, model.reference()),
-        Err(error) => Check::new("Default model", Health::Failed, error),
-    });
-    let advisor = &overview.config.default_advisor;
+    checks
+}
+
+/// Checks that each model which the config names has all that a request needs.
+fn check_models(paths: &Paths, overview: &Overview) -> Vec<Check> {
+    let config = &overview.config;
+    let check = |subject: &str, name: Option<&str>, effort: Option<&str>| match mcode_providers::resolve(
+        config, paths, name, effort,
+    ) {
+        Ok(model) => Check::new(subject, Health::Ok, model.reference()),
+        Err(error) => Check::new(subject, Health::Failed, error),
+    };
+    let mut checks = vec![check("Default model", None, None)];
+    let advisor = &config.default_advisor;
     if advisor.enabled
         && let Some(name) = &advisor.model
     {
-        checks.push(
-            match mcode_providers::resolve(&overview.config, paths, Some(name), advisor.thinking.effort.as_deref()) {
-                Ok(model) => Check::new("Default advisor", Health::Ok, model.reference()),
-                Err(error) => Check::new("Default advisor", Health::Failed, error),
-            },
-        );
+        checks.push(check("Default advisor", Some(name), advisor.thinking.effort.as_deref()));
     }
-    let fallbacks = overview.config.fallback_models.iter().map(|name| ("Fallback model", name.clone()));
-    let for_summaries = overview.config.compaction.model_with_variant().map(|name| ("Compaction model", name));
-    for (subject, name) in fallbacks.chain(for_summaries) {
-        checks.push(match mcode_providers::resolve(&overview.config, paths, Some(&name), None) {
-            Ok(model) => Check::new(subject, Health::Ok, model.reference()),
-            Err(error) => Check::new(subject, Health::Failed, error),
-        });
+    for name in &config.fallback_models {
+        checks.push(check("Fallback model", Some(name), None));
+    }
+    if let Some(name) = config.compaction.model_with_variant() {
+        checks.push(check("Compaction model", Some(&name), None));
     }
     checks
 }

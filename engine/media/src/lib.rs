@@ -99,8 +99,8 @@ fn fit(bytes: Vec<u8>, limits: ImageLimits) -> Result<Fitted, ImageError> {
         return Ok(Fitted { format, bytes, note: None });
     }
     // Screenshots and diagrams stay lossless while there is room.
-    let formats = [ImageFormat::Png, ImageFormat::Jpeg];
-    let formats = &formats[usize::from(format == ImageFormat::Jpeg)..];
+    let formats: &[ImageFormat] =
+        if format == ImageFormat::Jpeg { &[ImageFormat::Jpeg] } else { &[ImageFormat::Png, ImageFormat::Jpeg] };
     loop {
         let scaled = (bounds != (width, height)).then(|| picture.resize(bounds.0, bounds.1, FilterType::Triangle));
         let note = scaled.as_ref().map(|scaled| {

@@ -94,16 +94,14 @@ impl Report {
         let mut parts = vec![format!("{}{gap}{}", self.first, last).trim_end().to_owned()];
         let ending = outcome.as_ref().err().map(|failure| failure.explain(code)).unwrap_or_default();
         let unreported = self.failed.iter().filter(|(_, error)| !ending.contains(error.trim_end_matches('…')));
-        parts.push(list(
-            "These calls failed",
-            &unreported.map(|(title, error)| format!("{title}: {error}")).collect::<Vec<_>>(),
-        ));
+        let unreported: Vec<_> = unreported.map(|(title, error)| format!("{title}: {error}")).collect();
+        parts.push(list("These calls failed", &unreported));
         if let Err(failure) = &outcome {
             parts.push(format!("[The program failed: {ending}]"));
             // After the first call, a SyntaxError comes from parsing data and not from the code, so its hint
             // is skipped.
-            let hints = &HINTS[usize::from(self.calls > 0)..];
-            parts.extend(hints.iter().filter(|(kind, _)| failure.message.starts_with(kind)).map(|it| it.1.to_owned()));
+            let applies = |kind: &str| failure.message.starts_with(kind) && (kind != "SyntaxError" || self.calls == 0);
+            parts.extend(HINTS.into_iter().filter(|(kind, _)| applies(kind)).map(|(_, hint)| hint.to_owned()));
             parts.push(list("These calls were made, and are not undone", &self.changed));
         }
         parts.retain(|part| !part.is_empty());

@@ -56,8 +56,8 @@ async fn json_output(cwd: &Path, program: Program) -> Option<Value> {
 fn of_github(request: &Value) -> Option<ReviewLink> {
     let checks = || request["statusCheckRollup"].as_array().into_iter().flatten();
     let any_check = |words: &[&str]| {
-        checks()
-            .any(|check| ["state", "status", "conclusion"].iter().any(|key| words.iter().any(|it| check[key] == *it)))
+        let mut states = checks().flat_map(|check| ["state", "status", "conclusion"].map(|key| &check[key]));
+        states.any(|state| words.iter().any(|word| state == word))
     };
     let state = match (request["state"].as_str()?, request["reviewDecision"].as_str()) {
         ("MERGED", _) => ReviewState::Merged,
