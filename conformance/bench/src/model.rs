@@ -86,8 +86,8 @@ impl Model {
         self.play.lock().arrivals[0]
     }
 
-    /// Lets any number of sessions play the loaded script, whose step N must print `ran-N`. Each is left waiting for the
-    /// final answer, so that all are in the middle of a turn together.
+    /// Lets any number of sessions play the loaded script, whose step N must print `ran-N`. Each is left waiting for
+    /// the final answer, so that all are in the middle of a turn together.
     pub fn share_script(&self) {
         self.play.lock().sessions_at_end = Some(0);
     }

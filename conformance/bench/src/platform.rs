@@ -85,7 +85,8 @@ pub fn cpu_of_running() -> Duration {
     Duration::ZERO
 }
 
-/// Has the kernel refuse `unshare` and mounts to the command and all that it starts, as a default Docker container does.
+/// Has the kernel refuse `unshare` and mounts to the command and all that it starts, as a default Docker container
+/// does.
 #[cfg(target_os = "linux")]
 pub fn forbid_namespaces(command: &mut Command) {
     use std::os::unix::process::CommandExt;

@@ -79,8 +79,8 @@ impl AutoCompaction {
         true
     }
 
-    /// Asks a server that can tell, such as Ollama, for the model's context window. That is done once in each turn, since
-    /// the user may have restarted the server with another size.
+    /// Asks a server that can tell, such as Ollama, for the model's context window. That is done once in each turn,
+    /// since the user may have restarted the server with another size.
     async fn learn_window_from_server(&self, turn: &mut Turn<'_>) {
         if std::mem::replace(&mut self.turn_state.lock().has_asked_server_for_window, true) {
             return;
@@ -106,8 +106,8 @@ impl AutoCompaction {
         }
     }
 
-    /// Warns that the model gets only a part of the prompt. Fails for Ollama, whose window is mostly too small to read the
-    /// rest, and which the user can simply give a larger one.
+    /// Warns that the model gets only a part of the prompt. Fails for Ollama, whose window is mostly too small to read
+    /// the rest, and which the user can simply give a larger one.
     fn go_on_with_cut_prompt(&self, turn: &Turn<'_>) -> Result<(), Failure> {
         if turn.model.is_served_by_ollama() {
             let window = turn.model.context_window;

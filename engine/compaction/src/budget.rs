@@ -25,8 +25,8 @@ pub struct TokenBudget {
 }
 
 impl TokenBudget {
-    /// `context_window` may be smaller than the model's, after a refusal. `threshold` is the size of the context at which
-    /// a compaction is due.
+    /// `context_window` may be smaller than the model's, after a refusal. `threshold` is the size of the context at
+    /// which a compaction is due.
     pub fn new(model: &Model, context_window: u64, threshold: u64, conversation: &Conversation) -> Self {
         let preamble_tokens = system_prompt_tokens(conversation) + tool_definition_tokens(conversation);
         let free_tokens = model.context_window.saturating_sub(preamble_tokens);

@@ -135,7 +135,8 @@ impl Compactor<'_> {
     }
 }
 
-/// Reports to clients that a compaction has started. If it is dropped before [`Self::finish`], it reports a cancellation.
+/// Reports to clients that a compaction has started. If it is dropped before [`Self::finish`], it reports a
+/// cancellation.
 struct ProgressReport<'a> {
     session: &'a Session,
     id: MessageId,

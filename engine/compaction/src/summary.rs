@@ -112,8 +112,8 @@ impl Summariser<'_, '_> {
         fits.then(|| free_tokens.min(MAX_OUTPUT_TOKENS))
     }
 
-    /// Sends the conversation with `prompt` appended. Its tools stay, since the cache depends on them. Returns `None` if
-    /// the model calls one instead of summarising, or if the request is too large after all.
+    /// Sends the conversation with `prompt` appended. Its tools stay, since the cache depends on them. Returns `None`
+    /// if the model calls one instead of summarising, or if the request is too large after all.
     async fn ask_in_place(&self, prompt: String, max_output: u64) -> Result<Option<String>, Failure> {
         let model = &self.turn.model;
         let mut conversation = self.turn.history.conversation().clone();

@@ -109,8 +109,8 @@ impl Check {
         }
     }
 
-    /// Reports the new errors in `subjects`, while the changed files and `dependents` are open. Returns the verdict, and
-    /// all the errors that the server has with the new texts.
+    /// Reports the new errors in `subjects`, while the changed files and `dependents` are open. Returns the verdict,
+    /// and all the errors that the server has with the new texts.
     async fn examine(
         &self,
         server: &mut RunningServer,

@@ -27,7 +27,8 @@ pub(crate) async fn run(session: &Arc<Session>) -> io::Result<()> {
 fn migrate_into(session: &Session, file: &Path) -> io::Result<()> {
     let paths = &session.engine.paths;
     let folder = file.parent().unwrap_or(file);
-    // The first release gave all folders below a repository of dotfiles the same notes. Each starts with a copy of them.
+    // The first release gave all folders below a repository of dotfiles the same notes. Each starts with a copy of
+    // them.
     let old_top = resolve(mcode_host::git::root(&session.cwd).unwrap_or(&session.cwd));
     let was_shared = old_top != session.workspace.root || resolve(&paths.home).starts_with(&old_top);
     if was_shared {

@@ -50,7 +50,8 @@ impl Tool for Remember {
         };
         let memory = Memory::read(&session, scope).map_err(|failure| failure.message)?;
         let text = revised(&memory.text, note.as_deref(), forget.as_deref())?;
-        // A project's notes can do no more than its AGENTS.md, which the agent may edit. The user's reach every project.
+        // A project's notes can do no more than its AGENTS.md, which the agent may edit. The user's reach every
+        // project.
         let access = match scope {
             Scope::Project => {
                 Access::Internal { tool: NAME, effect: "Later sessions of this project start with its notes.".into() }

@@ -1,4 +1,5 @@
-//! The HTTP client that all of mcode shares, so that proxies and certificates work alike for models, sign-in, MCP and the web.
+//! The HTTP client that all of mcode shares, so that proxies and certificates work alike for models, sign-in, MCP and
+//! the web.
 
 mod platform;
 pub(crate) mod proxy;

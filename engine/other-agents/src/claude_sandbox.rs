@@ -1,6 +1,7 @@
 //! `sandbox` in Claude Code's settings. What it denies becomes deny rules, and mcode's own sandbox decides the rest.
 //!
-//! Claude Code often gains keys here. So one that is not known to widen the sandbox is taken for a limit, and warned of.
+//! Claude Code often gains keys here. So one that is not known to widen the sandbox is taken for a limit, and warned
+//! of.
 
 use serde_json::Value;
 

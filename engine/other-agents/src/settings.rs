@@ -199,7 +199,8 @@ impl Settings {
         self.passed_over.push(PassedOver::new(&self.file, key, why).with_warning());
     }
 
-    /// Passes over a key helper or a provider's address. A project's is warned of, since its authors expect it to count.
+    /// Passes over a key helper or a provider's address. A project's is warned of, since its authors expect it to
+    /// count.
     pub(crate) fn pass_over_provider(&mut self, key: &str) {
         if self.project.is_some() {
             self.pass_over_guard(key, NEVER_FOR_PROVIDERS);

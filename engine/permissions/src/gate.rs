@@ -274,7 +274,8 @@ impl Permissions {
         confinement
     }
 
-    /// The confinement of a program that may read what a command may, but has no network and cannot write the workspace.
+    /// The confinement of a program that may read what a command may, but has no network and cannot write the
+    /// workspace.
     pub async fn read_only_confinement(&self) -> Confinement {
         build_confinement(self.policy(), WorkspaceAccess::ReadOnly).await
     }

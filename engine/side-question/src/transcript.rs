@@ -1,4 +1,5 @@
-//! A conversation as plain text for another request to read. It has no tools, images or reasoning, so any model takes it.
+//! A conversation as plain text for another request to read. It has no tools, images or reasoning, so any model takes
+//! it.
 
 use mcode_agent::{History, MessageSource};
 use mcode_host::text::abridge;

@@ -89,8 +89,8 @@ impl Checkout {
         Ok(())
     }
 
-    /// Links the repository's git-crypt keys into the worktree's own git folder, where git-crypt looks for them. If that
-    /// fails, the filter fails later and is reported then.
+    /// Links the repository's git-crypt keys into the worktree's own git folder, where git-crypt looks for them. If
+    /// that fails, the filter fails later and is reported then.
     fn share_git_crypt_keys(&self) {
         let keys = [git::git_dir, git::common_dir].into_iter().filter_map(|find| find(&self.repository));
         let keys = keys.map(|git_dir| git_dir.join("git-crypt")).find(|keys| keys.is_dir());

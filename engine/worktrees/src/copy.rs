@@ -47,8 +47,8 @@ impl<'a> Copier<'a> {
         Self { contents, manifest, left_out: Vec::new() }
     }
 
-    /// Copies the user's checkout into the empty worktree at `folder`, and makes the copies the base. Returns a sentence
-    /// that names what could not be copied, if anything.
+    /// Copies the user's checkout into the empty worktree at `folder`, and makes the copies the base. Returns a
+    /// sentence that names what could not be copied, if anything.
     pub fn copy(mut self, folder: &Path, subfolder: &Path) -> io::Result<Option<String>> {
         let source = &self.contents.source;
         let included = listing::included(source, subfolder)?;

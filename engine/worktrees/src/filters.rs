@@ -126,7 +126,8 @@ impl FilterRunner {
         }
     }
 
-    /// Asks for permission to run filters. The gate judges that as it would a `git add` of the model's, and may ask the user.
+    /// Asks for permission to run filters. The gate judges that as it would a `git add` of the model's, and may ask the
+    /// user.
     async fn ask_gate(&self) -> Result<Grant, String> {
         let line = "git add --all".to_owned();
         let arguments = serde_json::json!({"command": line});
@@ -144,7 +145,8 @@ impl FilterRunner {
         }
     }
 
-    /// Starts `program` with the rights that `grant` gives the session's commands, plus the right to write the worktree.
+    /// Starts `program` with the rights that `grant` gives the session's commands, plus the right to write the
+    /// worktree.
     async fn spawn(&self, program: Program, grant: &Grant) -> io::Result<Child> {
         let Some(granted) = &grant.confinement else { return program.spawn().await };
         let folder = resolve(&self.folder);

@@ -1,8 +1,8 @@
 //! Copies git's index along with the files, so that the copy has the same things staged.
 //!
-//! Git tells an unchanged file by the metadata in its entry, and none of that fits a copy. Left so, git would read every
-//! file again, and would need the repository's filters to see that an LFS or git-crypt file is unchanged. So the metadata
-//! is replaced here. The format is described in `gitformat-index(5)`.
+//! Git tells an unchanged file by the metadata in its entry, and none of that fits a copy. Left so, git would read
+//! every file again, and would need the repository's filters to see that an LFS or git-crypt file is unchanged. So the
+//! metadata is replaced here. The format is described in `gitformat-index(5)`.
 
 use std::collections::HashMap;
 use std::ops::Range;

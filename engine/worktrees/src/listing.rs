@@ -33,8 +33,8 @@ fn list(root: &Path, options: &[&str]) -> io::Result<BTreeSet<GitPath>> {
     Ok(GitPath::split(&listed).into_iter().filter(GitPath::stays_in_work_tree).collect())
 }
 
-/// The tracked paths, whether or not they exist, and the untracked ones that git does not ignore. A submodule or another
-/// nested repository is listed as its folder.
+/// The tracked paths, whether or not they exist, and the untracked ones that git does not ignore. A submodule or
+/// another nested repository is listed as its folder.
 pub(crate) fn present(root: &Path) -> io::Result<BTreeSet<GitPath>> {
     list(root, &["--cached", "--others", "--exclude-standard"])
 }
@@ -62,8 +62,8 @@ pub(crate) fn included(root: &Path, subfolder: &Path) -> io::Result<BTreeSet<Git
     Ok(paths)
 }
 
-/// The ignored files for which `is_wanted` holds. A folder with many of them is listed in their place, so that a build's
-/// output does not crowd out the rest.
+/// The ignored files for which `is_wanted` holds. A folder with many of them is listed in their place, so that a
+/// build's output does not crowd out the rest.
 pub(crate) fn ignored(root: &Path, is_wanted: impl Fn(&GitPath) -> bool) -> io::Result<Vec<GitPath>> {
     let mut files = list(root, &["--others", "--ignored", "--exclude-standard"])?;
     files.retain(is_wanted);

@@ -1,7 +1,7 @@
 //! Gives the copy of a submodule, or of another nested repository, a git folder of its own.
 //!
-//! A linked worktree would not do: `git submodule update` in it rewrites `core.worktree` in the config that it shares, and
-//! so breaks the user's own checkout of the submodule.
+//! A linked worktree would not do: `git submodule update` in it rewrites `core.worktree` in the config that it shares,
+//! and so breaks the user's own checkout of the submodule.
 
 use std::path::Path;
 use std::{fs, io};

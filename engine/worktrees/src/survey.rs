@@ -59,7 +59,8 @@ impl Survey {
             }
         }
         if changes.iter().any(|change| change.to.is_none()) {
-            // A narrower sparse checkout and `git submodule deinit` take files away without deleting them from the project.
+            // A narrower sparse checkout and `git submodule deinit` take files away without deleting them from the
+            // project.
             let skipped = listing::skipped(folder)?;
             let is_emptied = |place: &&GitPath| {
                 skipped.contains(*place) || place.below(folder).read_dir().is_ok_and(|mut all| all.next().is_none())

@@ -1,7 +1,7 @@
 //! Translates a message of the engine, which is often put together from a problem, its cause and some advice.
 //!
-//! A message that fits no template is cut at a seam, and its parts are translated. So each clause needs one translation,
-//! however it is combined. Words that the catalog does not know, such as a provider's, stay as they are.
+//! A message that fits no template is cut at a seam, and its parts are translated. So each clause needs one
+//! translation, however it is combined. Words that the catalog does not know, such as a provider's, stay as they are.
 
 use std::fmt::Display;
 

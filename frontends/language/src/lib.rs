@@ -1,4 +1,5 @@
-//! What mcode says to people, in their language. The code holds the English text, and `zh-CN/*.json` maps it to Chinese.
+//! What mcode says to people, in their language. The code holds the English text, and `zh-CN/*.json` maps it to
+//! Chinese.
 //!
 //! Invariant: only frontends translate, and only when they show a text. JSON, the protocol and what the model reads
 //! stay in English.

@@ -90,7 +90,8 @@ pub fn wrap(row: &Row, cells: usize) -> Vec<Row> {
     wrap_from(row, 0, cells).into_iter().map(|(_, row)| row).collect()
 }
 
-/// Returns the first row that `row` wraps into, and what is left if anything is. Of that, at least a row's worth is kept.
+/// Returns the first row that `row` wraps into, and what is left if anything is. Of that, at least a row's worth is
+/// kept.
 pub fn split_off_first_row(row: &Row, cells: usize) -> (Row, Option<Row>) {
     let start_of_row = truncate(row, 3 * cells);
     let mut wrapped = wrap_from(&start_of_row, 0, cells).into_iter();

@@ -52,8 +52,8 @@ impl Access {
         self.link_secret.subscribe()
     }
 
-    /// Whether `Host` is an address, `localhost` or the user's own name. Any other name could be a stranger's, pointed at
-    /// this machine so that their page counts as ours. The port is free, since a tunnel may change it.
+    /// Whether `Host` is an address, `localhost` or the user's own name. Any other name could be a stranger's, pointed
+    /// at this machine so that their page counts as ours. The port is free, since a tunnel may change it.
     pub(crate) fn is_for_this_server(&self, headers: &HeaderMap) -> bool {
         let Some(Ok(authority)) = headers.get(HOST).map(|host| Authority::try_from(host.as_bytes())) else {
             return false;
@@ -89,8 +89,8 @@ impl Access {
         })
     }
 
-    /// A right credential always passes. Behind a tunnel everyone has one address, and a stranger's guesses must not lock
-    /// the user out.
+    /// A right credential always passes. Behind a tunnel everyone has one address, and a stranger's guesses must not
+    /// lock the user out.
     pub(crate) fn check(&self, credential: &str, peer: IpAddr) -> Result<(), Refusal> {
         if self.is_credential(credential) { Ok(()) } else { self.count_guess(peer, || None) }
     }

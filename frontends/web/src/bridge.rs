@@ -36,7 +36,8 @@ const SEND_TIMEOUT: Duration = Duration::from_secs(15);
 /// A page that has sent nothing for this long, not even an answer to a ping, counts as gone.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long the engine of a page that has gone stays in its sessions. An idle session closes with its last client, and
-/// a reload should not end its background commands. A turn goes on past this time, since the page detaches its sessions.
+/// a reload should not end its background commands. A turn goes on past this time, since the page detaches its
+/// sessions.
 const LINGER: Duration = Duration::from_secs(30 * 60);
 /// Past this, the engine that has lingered longest is closed.
 const MAX_LINGERING: usize = 16;

@@ -63,7 +63,8 @@ pub(super) fn only_prints_lines(script: &str) -> bool {
 }
 
 impl Filter {
-    /// The operands that the program would open as files. Returns `None` if `arguments` hold an option that is not listed.
+    /// The operands that the program would open as files. Returns `None` if `arguments` hold an option that is not
+    /// listed.
     pub fn files_among<'a>(&self, arguments: &[&'a str]) -> Option<Vec<&'a str>> {
         let mut arguments = arguments.iter();
         let mut operands = Vec::new();

@@ -22,8 +22,8 @@ impl CommandLine {
         self.plain_commands().is_some_and(|commands| commands.iter().all(only_reads))
     }
 
-    /// As [`Self::only_reads`], but queries such as `git diff` count too. Those are not certain to change nothing, since
-    /// they refresh git's index and run the filters and diff drivers that its config names.
+    /// As [`Self::only_reads`], but queries such as `git diff` count too. Those are not certain to change nothing,
+    /// since they refresh git's index and run the filters and diff drivers that its config names.
     pub fn only_reads_or_queries_git(&self) -> bool {
         let is_harmless = |command| only_reads(command) || queries_git(command);
         self.plain_commands().is_some_and(|commands| commands.iter().all(is_harmless))

@@ -1,8 +1,8 @@
 //! Splits a line into commands and words, the way bash does.
 //!
 //! This follows quoting, operators, substitutions and here-documents, and no more of the grammar. On anything else it
-//! raises the line's [`Complexity`] and carries on. It is not tree-sitter-bash, which splits some lines differently from
-//! bash, and crashes on a rare character after a brace.
+//! raises the line's [`Complexity`] and carries on. It is not tree-sitter-bash, which splits some lines differently
+//! from bash, and crashes on a rare character after a brace.
 
 use super::{CommandLine, Complexity, Input, SimpleCommand, Word, quoted_text, reusable_prefix};
 

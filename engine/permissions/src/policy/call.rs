@@ -162,7 +162,8 @@ impl CallToJudge<'_> {
             return Verdict::Allow;
         }
         if policy.is_protected(path) || policy.is_protected(&target.written) {
-            // A broad allow rule such as `./**` does not cover `.git/hooks`. The rule has to name a protected path itself.
+            // A broad allow rule such as `./**` does not cover `.git/hooks`. The rule has to name a protected path
+            // itself.
             let applies = |rule: &Rule| rule.matches_write(target) && starts_in(rule, |base| policy.is_protected(base));
             if self.is_allowed_specifically(applies) {
                 return Verdict::Allow;

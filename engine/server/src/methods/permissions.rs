@@ -85,7 +85,8 @@ async fn forget(link: Arc<Link>, request: Forget) -> Result<Rules, Error> {
     rules(&session).await
 }
 
-/// What the project ships, and its language servers if they need approval. Those are announced only once an edit needs one.
+/// What the project ships, and its language servers if they need approval. Those are announced only once an edit needs
+/// one.
 async fn approvable(paths: &Paths, cwd: &Path) -> Vec<Result<Item, ConfigError>> {
     let language_servers = mcode_language_servers::trust_item(paths, cwd).await;
     let catalog = Catalog::of_project(paths, &Config::load(paths).unwrap_or_default(), cwd);

@@ -259,8 +259,8 @@ impl Pending {
         Ok(self.report(true))
     }
 
-    /// If the worktree was removed after the apply and made again, it has the user's versions of these files. It gets the
-    /// session's back, except where it has changed since.
+    /// If the worktree was removed after the apply and made again, it has the user's versions of these files. It gets
+    /// the session's back, except where it has changed since.
     fn return_to_worktree(&mut self, undone: &[Change]) -> io::Result<()> {
         let base_of = |change: &Change| self.manifest.base.get(&change.path).map(|file| &file.version);
         let mut replaced: Vec<_> =

@@ -62,7 +62,8 @@ fn compare_block<'a>(removed: &'a [String], added: &'a [String], deadline: Insta
 
     let mut marks = vec![Marks::new(); texts.len()];
     let steps = mcode_matching::diff(&only_text(old), &only_text(new), Some(deadline));
-    // Equal indents look alike, so the diff may pair a line's own with that of a new line above it, and call it changed.
+    // Equal indents look alike, so the diff may pair a line's own with that of a new line above it, and call it
+    // changed.
     let mut kept_indents = vec![0; texts.len()];
     let indent_before =
         |word: &Word| Some(&texts[word.line][..word.start]).filter(|before| before.trim_start().is_empty());

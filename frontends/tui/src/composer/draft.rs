@@ -42,7 +42,8 @@ impl Draft {
         self.editor.text().is_empty()
     }
 
-    /// Inserts a typed character. An input method's form of `/`, `!` or `@` becomes that mark where it starts something.
+    /// Inserts a typed character. An input method's form of `/`, `!` or `@` becomes that mark where it starts
+    /// something.
     pub fn type_character(&mut self, typed: char) {
         let before = &self.editor.text()[..self.editor.caret()];
         self.editor.insert(&input_method::for_draft(before, typed).to_string());

@@ -63,7 +63,8 @@ pub fn first_line_as_plain_text(source: &str) -> Option<String> {
 impl StreamPosition {
     /// Renders `source` from this position on, and moves the position past the rows that are finished.
     ///
-    /// Prose leaves `margin` cells of `width` free for the caller to fill. Code, which is marked as verbatim, has them all.
+    /// Prose leaves `margin` cells of `width` free for the caller to fill. Code, which is marked as verbatim, has them
+    /// all.
     pub fn advance(&mut self, source: Source, width: usize, margin: usize) -> Rendered {
         let start = *self;
         let mut rendered = Rendered::default();

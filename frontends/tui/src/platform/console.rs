@@ -1,7 +1,7 @@
 //! Reads the Windows console.
 //!
-//! crossterm's own reader loses characters outside the basic plane, such as emoji, and those typed as Alt codes. It also
-//! takes AltGr for Ctrl and Alt, which leaves many keyboards without `@` or `\`.
+//! crossterm's own reader loses characters outside the basic plane, such as emoji, and those typed as Alt codes. It
+//! also takes AltGr for Ctrl and Alt, which leaves many keyboards without `@` or `\`.
 
 use std::io;
 use std::time::{Duration, Instant};

@@ -16,7 +16,8 @@ use crate::{links, style};
 /// No row has room for more.
 const MAX_NAMES: usize = 40;
 
-/// Renders the entry at `index` if it is part of a run. The first entry stands for them all, and the others have no rows.
+/// Renders the entry at `index` if it is part of a run. The first entry stands for them all, and the others have no
+/// rows.
 pub fn render(entries: &[Entry], index: usize, options: RenderOptions) -> Option<Rendered> {
     if options.show_details || as_lookup(&entries[index]).is_none() {
         return None;
@@ -53,7 +54,8 @@ fn continues_run(entries: &[Entry], index: usize) -> bool {
     previous.is_some_and(|call| !call.ends_turn) && entries.get(index).and_then(as_lookup).is_some()
 }
 
-/// Such as `✓ Read 2 files · 1 search, 3 matches · src/a.rs, src/b.rs, "fn main"`. Paths lose their folders if they do not fit.
+/// Such as `✓ Read 2 files · 1 search, 3 matches · src/a.rs, src/b.rs, "fn main"`. Paths lose their folders if they do
+/// not fit.
 fn summary_row(run: &[&ToolCall], options: RenderOptions) -> Row {
     let mut seen = HashSet::new();
     let reads = run.iter().filter(|call| call.kind == ToolKind::Read);

@@ -82,7 +82,8 @@ pub(super) fn with_counts(headline: &Row, counts: Vec<Span<'static>>, width: usi
     row
 }
 
-/// Returns what follows the title: the lines changed or read, the matches, the inner calls made, the exit code or the time.
+/// Returns what follows the title: the lines changed or read, the matches, the inner calls made, the exit code or the
+/// time.
 fn count_spans(call: &ToolCall, patch: &Patch) -> Vec<Span<'static>> {
     let fact = |text: &str, style| span(format!(" · {text}"), style);
     let mut spans = patch.line_counts();
@@ -223,7 +224,8 @@ fn output_rows(call: &ToolCall, options: RenderOptions) -> Vec<Row> {
     in_gutter(rows, options.width)
 }
 
-/// The last lines that a command printed, and then the engine's notes in brief, so that they never displace those lines.
+/// The last lines that a command printed, and then the engine's notes in brief, so that they never displace those
+/// lines.
 fn command_output_rows(call: &ToolCall, options: RenderOptions) -> Vec<Row> {
     let mut result = CommandResult::parse(call.output.text());
     if call.status == ToolCallStatus::Failed {

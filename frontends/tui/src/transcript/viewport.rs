@@ -47,7 +47,8 @@ impl Viewport {
         self.top.is_some()
     }
 
-    /// Scrolls to the end, stays there as the transcript grows, and forgets the selection and the current match of a search.
+    /// Scrolls to the end, stays there as the transcript grows, and forgets the selection and the current match of a
+    /// search.
     pub fn follow_end(&mut self) {
         self.top = None;
         self.current_match = None;

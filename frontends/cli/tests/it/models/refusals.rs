@@ -9,8 +9,8 @@ fn refusal(status: u16, error: Value) -> Step {
     raw_body(status, "application/json", json!({"error": error}).to_string())
 }
 
-/// Runs a turn of two steps, and then another in a new process, against a provider that sends `refusal` for each request
-/// that `is_refused`. Checks that only one request is refused, and returns the notices of the first turn.
+/// Runs a turn of two steps, and then another in a new process, against a provider that sends `refusal` for each
+/// request that `is_refused`. Checks that only one request is refused, and returns the notices of the first turn.
 #[track_caller]
 fn assert_costs_one_request(scenario: &Scenario, refusal: Step, is_refused: fn(&Request) -> bool) -> String {
     scenario.write("a.png", PNG);

@@ -44,7 +44,8 @@ pub async fn login(ui: Ui, _: String) -> FlowResult {
     Ok(())
 }
 
-/// Sets up a model for a prompt that was typed without one, and then sends it. If the user gives up, it is a draft again.
+/// Sets up a model for a prompt that was typed without one, and then sends it. If the user gives up, it is a draft
+/// again.
 pub async fn set_up_and_send(ui: Ui, prompt: Vec<ContentBlock>) -> FlowResult {
     let result = manage(ui.clone(), String::new()).await;
     ui.with(|app| match app.chat.state.options.get("model") {

@@ -24,7 +24,8 @@ pub struct Walk {
     /// Empty in English.
     translations: BTreeMap<String, String>,
     workspace: String,
-    /// A slash command has been sent. While it is still in the composer, the menu under that may say the same as its panel.
+    /// A slash command has been sent. While it is still in the composer, the menu under that may say the same as its
+    /// panel.
     has_sent_command: bool,
     faults: BTreeSet<String>,
 }
