@@ -31,13 +31,13 @@ pub async fn browse(ui: Ui, filter: String) -> FlowResult {
     loop {
         let refresh = Refresh::begin(&ui);
         let McpServers { cwd, servers, .. } = ui.call(LIST, request.clone()).await?;
-        let is_starting = servers.iter().any(|server| server.state == McpState::Starting);
         let item = |server: McpServerInfo| {
             let detail = format!("{} · {}", translate(&server.summary()), lookup(server.origin.name()));
             Item::new(server.name.clone(), server).detail(detail)
         };
         list.update(|list| list.set_items(servers.into_iter().map(item)));
-        match refresh.next(&list, is_starting).await {
+        // The user may add a server in another terminal meanwhile, and the engine does not watch the files.
+        match refresh.next(&list, true).await {
             Ok(None) => return Ok(()),
             Ok(Some(ListEvent::Picked(server))) => manage(&ui, &place, &cwd, server).await?,
             _ => {}

@@ -21,12 +21,18 @@ impl<'a> Refresh<'a> {
         Self { ui, events_before: ui.with(|app| app.counters.events) }
     }
 
-    /// Returns what [`OpenPanel::next`] does, unless the panel is outdated first. Only the times and the output of
-    /// something that `is_running` change without an event from the engine.
-    pub async fn next<P: Panel>(self, panel: &OpenPanel<P>, is_running: bool) -> Result<Option<P::Event>, Outdated> {
+    /// Returns what [`OpenPanel::next`] does, unless the panel is outdated first. `changes_by_itself` says that
+    /// what it shows can change without an event from the engine, as the time and the output of a running task do.
+    pub async fn next<P: Panel>(
+        self,
+        panel: &OpenPanel<P>,
+        changes_by_itself: bool,
+    ) -> Result<Option<P::Event>, Outdated> {
         let outdated = async {
             tokio::time::sleep(MIN_INTERVAL).await;
-            self.ui.wait_until(|app| (is_running || app.counters.events != self.events_before).then_some(())).await;
+            if !changes_by_itself {
+                self.ui.wait_until(|app| (app.counters.events != self.events_before).then_some(())).await;
+            }
         };
         tokio::select! {
             biased;
