@@ -57,16 +57,22 @@ pub fn limit_own_resources(heap_bytes: u64, cpu_seconds: u64) {
     }
 }
 
-/// Enlarges a pipe's buffer to 1 MiB, so that a fast writer is not put to sleep and woken for every few kilobytes.
+/// Prepares a pipe for a fast writer, and returns a handle whose reads block. Stop using `pipe` if this succeeds.
 ///
-/// Only for a pipe that needs it: once a user's pipes hold 64 MiB in all, Linux makes their new ones tiny.
+/// The pipe's buffer becomes 1 MiB. That is only for a pipe that needs it: once a user's pipes hold 64 MiB in all, Linux
+/// makes their new ones tiny.
 #[cfg(target_os = "linux")]
-pub fn widen_pipe(pipe: &impl std::os::fd::AsFd) {
-    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+pub fn widen_pipe(pipe: &impl std::os::fd::AsFd) -> Option<File> {
+    rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20).ok()?;
+    let handle = pipe.as_fd().try_clone_to_owned().ok()?;
+    rustix::io::ioctl_fionbio(&handle, false).ok()?;
+    Some(handle.into())
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn widen_pipe<Pipe>(_: &Pipe) {}
+pub fn widen_pipe<Pipe>(_: &Pipe) -> Option<File> {
+    None
+}
 
 /// The id of the process that has an exclusive lock on `file`. Asking through the file itself would not do, because
 /// closing it again ends this process's own POSIX locks on it.

@@ -1,6 +1,7 @@
 //! One running command line: its processes, its output and its end.
 
 use std::fmt;
+use std::fs::File;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -11,12 +12,13 @@ use mcode_sandbox::{Child, Program};
 use mcode_secrets::Secrets;
 use parking_lot::{Mutex, MutexGuard};
 use regex::Regex;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::AsyncRead;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::log::{Log, TailBuffer, len_of_whole_characters};
+use crate::log::{Log, TailBuffer};
+use crate::pipe;
 use crate::supervisor::CommandSupervisor;
 use crate::terminal::JobTerminal;
 
@@ -27,8 +29,6 @@ const WAIT_FOR_PIPES: Duration = Duration::from_secs(1);
 /// The user is shown at most `LIVE_BYTES` of new output in each `LIVE_INTERVAL`.
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
 const LIVE_BYTES: usize = 8 * 1024;
-/// A command that has written this much gets a larger pipe buffer, which saves system calls.
-const WIDEN_PIPE_AFTER_BYTES: usize = 4 << 20;
 /// A program in a terminal is taken to wait for input once it has been silent this long after showing a prompt.
 const SILENCE_AT_PROMPT: Duration = Duration::from_millis(300);
 /// The same for a program that shows no prompt.
@@ -284,8 +284,8 @@ impl Job {
         let output_ended = CancellationToken::new();
         let read_output = async {
             tokio::join!(
-                self.read_pipe(stdout, widen_pipe, &self.stdout),
-                self.read_pipe(stderr, widen_pipe, &self.stderr),
+                self.read_pipe(stdout, widen_pipe, |job| &job.stdout),
+                self.read_pipe(stderr, widen_pipe, |job| &job.stderr),
                 self.read_terminal()
             );
             output_ended.cancel();
@@ -352,32 +352,19 @@ impl Job {
         terminal.draw_output(append).await;
     }
 
-    /// Copies `pipe` to the log and to `stream` until it is closed. `widen` enlarges the pipe's buffer.
+    /// Copies `pipe` to the log and to the job's `stream` until it is closed.
     async fn read_pipe<Pipe: AsyncRead + Unpin>(
-        &self,
+        self: &Arc<Self>,
         pipe: Option<Pipe>,
-        widen: fn(&Pipe),
-        stream: &Mutex<TailBuffer>,
+        widen: fn(&Pipe) -> Option<File>,
+        stream: fn(&Self) -> &Mutex<TailBuffer>,
     ) {
-        let Some(mut pipe) = pipe else { return };
-        let append = |bytes: &[u8]| {
-            self.append(bytes, stream);
-            self.new_output.send_replace(());
+        let Some(pipe) = pipe else { return };
+        let job = self.clone();
+        let append = move |bytes: &[u8]| {
+            job.append(bytes, stream(&job));
+            job.new_output.send_replace(());
         };
-        let mut buffer = Vec::with_capacity(64 * 1024);
-        let mut bytes_read = 0;
-        while let Ok(count @ 1..) = pipe.read_buf(&mut buffer).await {
-            if bytes_read < WIDEN_PIPE_AFTER_BYTES {
-                bytes_read += count;
-                if bytes_read >= WIDEN_PIPE_AFTER_BYTES {
-                    widen(&pipe);
-                }
-            }
-            // An incomplete character stays in the buffer, or the other stream could land in the middle of it.
-            let complete = len_of_whole_characters(&buffer);
-            append(&buffer[..complete]);
-            buffer.drain(..complete);
-        }
-        append(&buffer);
+        pipe::read_to_end(pipe, widen, append).await;
     }
 }

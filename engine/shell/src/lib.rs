@@ -12,6 +12,7 @@ mod input;
 mod job;
 mod log;
 mod output_file;
+mod pipe;
 mod screen;
 mod search_path;
 mod supervisor;
