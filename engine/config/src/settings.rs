@@ -131,11 +131,15 @@ impl Config {
         let before_merge = text.contains("<<").then(|| tree.clone());
         tree.apply_merge().map_err(yaml_error)?;
         let uses_merge_keys = before_merge.is_some_and(|before| before != tree);
-        unused_keys::check_spelling(path, text, &tree)?;
 
         // Deserializing from the text gives errors their line numbers, and keeps an id such as `4.10` as it is written.
         // But it cannot follow a merge key (`<<`) or accept `null` for a section, so such files go through the tree.
-        match yaml_serde::from_str(text) {
+        let (parsed, has_unknown_key) = Self::deserialize_yaml(text);
+        // This needs the config's schema, which takes longer to build than all the rest.
+        if has_unknown_key || uses_merge_keys || parsed.is_err() {
+            unused_keys::check_spelling(path, text, &tree)?;
+        }
+        match parsed {
             Ok(config) if !uses_merge_keys => return Ok(config),
             Err(error) if !error.to_string().contains("unit value") => return Err(yaml_error(error)),
             _ => {}
@@ -143,7 +147,14 @@ impl Config {
         remove_null_values(&mut tree);
         let normalized =
             if tree.is_null() { String::new() } else { yaml_serde::to_string(&tree).map_err(yaml_error)? };
-        yaml_serde::from_str(&normalized).map_err(|error| yaml_error(error).without_line())
+        Self::deserialize_yaml(&normalized).0.map_err(|error| yaml_error(error).without_line())
+    }
+
+    /// Also returns whether a key was passed over.
+    fn deserialize_yaml(text: &str) -> (Result<Self, yaml_serde::Error>, bool) {
+        let mut has_unknown_key = false;
+        let parsed = serde_ignored::deserialize(yaml_serde::Deserializer::from_str(text), |_| has_unknown_key = true);
+        (parsed, has_unknown_key)
     }
 }
 
