@@ -15,7 +15,9 @@ pub struct Conversation {
     messages: Vec<Message>,
     /// The size of the system prompt and the tool definitions.
     preamble_size: TextSize,
+    /// The size of the first `measured_messages`. Measuring reads every byte, so it waits until the size is needed.
     messages_size: TextSize,
+    measured_messages: usize,
     /// The start of the last request, kept so that the next request has to encode only the new messages.
     pub(crate) encoded_prefix: Option<EncodedPrefix>,
     /// `None` until this process has had a reply to this conversation.
@@ -44,13 +46,13 @@ impl Conversation {
             messages: Vec::new(),
             preamble_size,
             messages_size: TextSize::default(),
+            measured_messages: 0,
             encoded_prefix: None,
             last_request: None,
         }
     }
 
     pub fn push(&mut self, message: Message) {
-        self.messages_size += TextSize::of_messages(std::slice::from_ref(&message));
         self.messages.push(message);
     }
 
@@ -80,7 +82,9 @@ impl Conversation {
     }
 
     /// The size of the system prompt, the tools and the messages together.
-    pub(crate) fn size(&self) -> TextSize {
+    pub(crate) fn size(&mut self) -> TextSize {
+        self.messages_size += TextSize::of_messages(&self.messages[self.measured_messages..]);
+        self.measured_messages = self.messages.len();
         let mut size = self.preamble_size;
         size += self.messages_size;
         size

@@ -56,7 +56,7 @@ fn count_words(text: &str) -> usize {
     words.map(|word| if word.is_ascii() { word.len().min(1) } else { word.len().div_ceil(12) }).sum()
 }
 
-/// The same count for ASCII text, without a branch for each word. Resuming a session counts all of its text.
+/// The same count for ASCII text, without a branch for each word. A resumed session has megabytes to count at once.
 fn count_ascii_words(text: &str) -> usize {
     static IS_IN_WORD: LazyLock<[bool; 256]> =
         LazyLock::new(|| std::array::from_fn(|byte| (byte as u8).is_ascii_alphanumeric()));
@@ -127,7 +127,7 @@ fn high_estimate(messages: &[Message]) -> u64 {
 }
 
 /// Fails if the usage of `reply` shows that the model read only a part of `conversation`.
-pub(crate) fn check_reply(model: &Model, conversation: &Conversation, reply: &Reply) -> Result<(), ModelError> {
+pub(crate) fn check_reply(model: &Model, conversation: &mut Conversation, reply: &Reply) -> Result<(), ModelError> {
     let Some(usage) = reply.usage else { return Ok(()) };
     let tokens_read = usage.total().saturating_sub(usage.output);
     if tokens_read < MIN_CONTEXT_WINDOW || !was_cut(model, conversation, tokens_read) {
@@ -142,15 +142,15 @@ pub(crate) fn check_reply(model: &Model, conversation: &Conversation, reply: &Re
 }
 
 /// Whether a server that reports `tokens_read` input tokens has cut `conversation`.
-fn was_cut(model: &Model, conversation: &Conversation, tokens_read: u64) -> bool {
-    let whole = conversation.size();
+fn was_cut(model: &Model, conversation: &mut Conversation, tokens_read: u64) -> bool {
     let is_near = |window: u64| tokens_read.abs_diff(window) <= WINDOW_TOLERANCE;
-    if model.is_served_by_ollama() && (is_near(model.context_window) || whole.has_more_than(tokens_read)) {
+    if model.is_served_by_ollama() && (is_near(model.context_window) || conversation.size().has_more_than(tokens_read))
+    {
         return true;
     }
     // Windows are powers of two, and hardly any text has as many as five bytes for each token.
     let is_at_a_window = is_near(1 << (tokens_read.saturating_add(WINDOW_TOLERANCE)).ilog2());
-    if is_at_a_window && whole.bytes / 5 > tokens_read {
+    if is_at_a_window && conversation.size().bytes / 5 > tokens_read {
         return true;
     }
     // Some gateways do not count the tokens that came from a cache. So a count shows a cut only if it is too low even for
@@ -162,7 +162,7 @@ fn was_cut(model: &Model, conversation: &Conversation, tokens_read: u64) -> bool
     // A server that drops old messages keeps about as much as it took the last time.
     let Some(previous_tokens) = conversation.counted_tokens_for(model) else { return false };
     let is_more_than_what_is_new = tokens_read > previous_tokens / 2 + high_estimate(unanswered);
-    is_more_than_what_is_new && whole.has_more_than(tokens_read)
+    is_more_than_what_is_new && conversation.size().has_more_than(tokens_read)
 }
 
 #[cfg(test)]
