@@ -44,7 +44,7 @@ pub use self::support::{enforcement, lists_touches, why_unavailable};
 pub use self::trash::move_to_trash;
 use crate::caches::store::{self, CacheLock};
 use crate::caches::{Cache, Caches, links};
-use crate::unix::{self, IdleSlot, Launcher};
+use crate::unix::{self, IdleLaunchers, Launcher};
 use crate::{AuditedChange, Child, Confinement, Program, Refusal, Supervisor, proxy};
 
 /// The proxy that commands are told of. Nothing listens there: the broker knows the address, and hands the connection
@@ -57,7 +57,7 @@ pub struct Sandbox {
     /// Commands that have the machine's network need other namespaces than those that do not.
     offline: OnceCell<Instance>,
     online: OnceCell<Instance>,
-    idle: Mutex<(Fingerprint, IdleSlot)>,
+    idle: Mutex<(Fingerprint, IdleLaunchers)>,
     loopback: Arc<Loopback>,
     /// Is set once the warm-up has ended, or a command has started without one.
     warmed_up: OnceCell<()>,
@@ -116,9 +116,9 @@ impl Sandbox {
         let start_launcher = || async {
             let Ok(instance) = self.instance_for(confinement).await else { return };
             // The fingerprint is taken first, so that a file which changes during the set-up makes it differ.
-            let idle_slot = self.idle_slot_for(Fingerprint::of(confinement, instance.support));
+            let idle = self.idle_launchers_for(Fingerprint::of(confinement, instance.support));
             if let Ok(launcher) = instance.start_launcher(confinement).await {
-                idle_slot.put(launcher);
+                idle.put(launcher);
             }
         };
         self.warmed_up.get_or_init(start_launcher).await;
@@ -167,12 +167,9 @@ impl Sandbox {
             proxy::point_at(&mut program, proxy_port.as_ref().map_or(PROXY, |port| port.address));
         }
 
-        let idle_slot = self.idle_slot_for(Fingerprint::of(confinement, support));
-        let launcher = match idle_slot.take() {
-            Some(launcher) => launcher,
-            None => instance.start_launcher(confinement).await?,
-        };
-        Ok(launcher.launch(program, &idle_slot).await?.with_proxy_port(proxy_port))
+        let idle = self.idle_launchers_for(Fingerprint::of(confinement, support));
+        let child = idle.launch(program, || instance.start_launcher(confinement)).await?;
+        Ok(child.with_proxy_port(proxy_port))
     }
 
     /// The instance in which commands with this confinement run. It is started on first use.
@@ -185,11 +182,11 @@ impl Sandbox {
         instance.get_or_try_init(|| self.start_instance(confinement, *support)).await
     }
 
-    /// The place for an idle launcher with this fingerprint. An idle launcher with any other is dropped, which ends it.
-    fn idle_slot_for(&self, fingerprint: Fingerprint) -> IdleSlot {
+    /// The idle launchers with this fingerprint. Those with any other are dropped, which ends them.
+    fn idle_launchers_for(&self, fingerprint: Fingerprint) -> IdleLaunchers {
         let mut idle = self.idle.lock();
         if idle.0 != fingerprint {
-            *idle = (fingerprint, IdleSlot::default());
+            *idle = (fingerprint, IdleLaunchers::default());
         }
         idle.1.clone()
     }

@@ -4,18 +4,16 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rustix::net::{RecvFlags, Shutdown};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use super::Terminal;
 use super::launcher::KILL_DELAY;
 use super::spare_shell::ShellStart;
 use super::wire::{self, Launch, Report, Step};
+use super::{IdleLaunchers, Terminal};
 use crate::Program;
 use crate::system::Setup;
 
@@ -25,25 +23,6 @@ pub(crate) struct Launcher {
     line: Vec<u8>,
     /// How the shell that waits in this launcher was started, if one does.
     spare_shell: Option<(ShellStart, OutputPipes)>,
-}
-
-/// Holds at most one launcher that has no program, so that the next program can reuse it.
-#[derive(Clone, Default)]
-pub(crate) struct IdleSlot(Arc<Mutex<Option<Launcher>>>);
-
-impl IdleSlot {
-    pub fn put(&self, launcher: Launcher) {
-        *self.0.lock() = Some(launcher);
-    }
-
-    /// Takes the idle launcher. Returns `None` if there is none, or if it has been killed.
-    pub fn take(&self) -> Option<Launcher> {
-        // An idle launcher says nothing, so anything to read means that it was killed.
-        let is_quiet = |launcher: &Launcher| {
-            rustix::net::recv(launcher.socket(), &mut [0u8][..], RecvFlags::PEEK) == Err(rustix::io::Errno::AGAIN)
-        };
-        self.0.lock().take().filter(is_quiet)
-    }
 }
 
 impl Launcher {
@@ -56,6 +35,15 @@ impl Launcher {
         self.reports.get_ref()
     }
 
+    /// An idle launcher says nothing, so anything to read means that it was killed.
+    pub(super) fn is_still_idle(&self) -> bool {
+        rustix::net::recv(self.socket(), &mut [0u8][..], RecvFlags::PEEK) == Err(rustix::io::Errno::AGAIN)
+    }
+
+    pub(super) fn has_spare_shell(&self) -> bool {
+        self.spare_shell.is_some()
+    }
+
     async fn next_report(&mut self) -> io::Result<Report> {
         match self.reports.read_until(b'\n', &mut self.line).await {
             Ok(1..) => Ok(serde_json::from_slice(&std::mem::take(&mut self.line))?),
@@ -63,8 +51,14 @@ impl Launcher {
         }
     }
 
-    /// Starts `program`. If that ends by itself, with all that it started, the launcher is put in `idle_slot` for reuse.
-    pub async fn launch(mut self, program: Program, idle_slot: &IdleSlot) -> io::Result<Child> {
+    /// Starts `program`. If that ends by itself, with all that it started, the launcher goes back to `idle`.
+    ///
+    /// Also returns how to start a shell for the next command, if `program` expects one.
+    pub(super) async fn launch(
+        mut self,
+        program: Program,
+        idle: &IdleLaunchers,
+    ) -> io::Result<(Child, Option<ShellStart>)> {
         let mut fds = program.extra_fds;
         fds.extend(program.broker_channel.map(|channel| (Launch::BROKER_CHANNEL, channel)));
         let stdin = if program.pipes_stdin && !program.has_terminal { Some(add_input_pipe(&mut fds)?) } else { None };
@@ -105,7 +99,7 @@ impl Launcher {
             None => None,
         };
         let (stdout, stderr) = output.map(|output| (output.stdout, output.stderr)).unzip();
-        Ok(Child {
+        let child = Child {
             terminal,
             stdin,
             stdout,
@@ -113,14 +107,14 @@ impl Launcher {
             pid,
             status: None,
             launcher: Some(self),
-            idle_slot: Some(idle_slot.clone()),
-            next_shell,
+            idle: Some(idle.clone()),
             _proxy_port: None,
-        })
+        };
+        Ok((child, next_shell))
     }
 
     /// Has the launcher start a shell for the next command, without waiting for that.
-    async fn start_spare_shell(&mut self, start: ShellStart) -> io::Result<()> {
+    pub(super) async fn start_spare_shell(&mut self, start: ShellStart) -> io::Result<()> {
         let mut fds = Vec::new();
         let output = OutputPipes::add_to(&mut fds)?;
         self.send(start.launch.clone(), &fds).await?;
@@ -183,9 +177,7 @@ pub struct Child {
     /// `None` once every process has ended.
     launcher: Option<Launcher>,
     /// Where the launcher goes afterwards. It is `None` once the launcher has been told to stop, because that ends it.
-    idle_slot: Option<IdleSlot>,
-    /// The spare shell that the launcher is to start afterwards.
-    next_shell: Option<ShellStart>,
+    idle: Option<IdleLaunchers>,
     _proxy_port: Option<mcode_net::Listener>,
 }
 
@@ -220,7 +212,7 @@ impl Child {
 
     /// Sends `TERM` to every process, then `KILL` a second later, and waits for them.
     pub async fn stop(&mut self) {
-        if let (Some(launcher), Some(_)) = (&self.launcher, self.idle_slot.take()) {
+        if let (Some(launcher), Some(_)) = (&self.launcher, self.idle.take()) {
             let _ = rustix::net::shutdown(launcher.socket(), Shutdown::Write);
         }
         // Not even `KILL` ends a process that waits on a dead disk, or one that `sudo` started.
@@ -238,14 +230,10 @@ impl Child {
         }
         let all_ended = matches!(report, Report::Exited { all_ended: true, .. } | Report::AllEnded);
         if all_ended
-            && let Some(mut launcher) = self.launcher.take()
-            && let Some(idle_slot) = &self.idle_slot
+            && let Some(launcher) = self.launcher.take()
+            && let Some(idle) = &self.idle
         {
-            if let Some(start) = self.next_shell.take() {
-                // Without a spare shell, the next command starts its own.
-                let _ = launcher.start_spare_shell(start).await;
-            }
-            idle_slot.put(launcher);
+            idle.put(launcher);
         }
         Ok(())
     }

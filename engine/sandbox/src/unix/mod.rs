@@ -1,6 +1,7 @@
 //! Unix: every child is started by a [`launcher`], a tiny process that ends it when mcode cannot.
 
 mod child;
+mod idle;
 pub(crate) mod launcher;
 mod spare_shell;
 mod terminal;
@@ -16,7 +17,8 @@ use std::process::Stdio;
 use std::sync::{Arc, LazyLock};
 
 pub use child::Child;
-pub(crate) use child::{IdleSlot, Launcher};
+pub(crate) use child::Launcher;
+pub(crate) use idle::IdleLaunchers;
 pub use terminal::Terminal;
 pub(crate) use trash::{connect_trash, send_to_trash};
 
@@ -47,13 +49,9 @@ pub(crate) async fn spawn(program: Program) -> io::Result<Child> {
 
 /// Starts `program` as it is. `trash_within` limits only what its `rm` may move.
 pub(crate) async fn spawn_with(mut program: Program, trash_within: Option<&Arc<Confinement>>) -> io::Result<Child> {
-    static IDLE: LazyLock<IdleSlot> = LazyLock::new(IdleSlot::default);
+    static IDLE: LazyLock<IdleLaunchers> = LazyLock::new(IdleLaunchers::default);
     connect_trash(&mut program, trash_within, None)?;
-    let launcher = match IDLE.take() {
-        Some(launcher) => launcher,
-        None => Launcher::new(start_helper(LAUNCHER)?, None).await?,
-    };
-    launcher.launch(program, &IDLE).await
+    IDLE.launch(program, || async { Launcher::new(start_helper(LAUNCHER)?, None).await }).await
 }
 
 /// Runs this binary again as `role`, and returns our end of the socket that is its stdin.

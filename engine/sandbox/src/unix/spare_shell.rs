@@ -1,7 +1,7 @@
 //! A shell that is started before its command line is known.
 //!
-//! Starting bash takes longer than all that the engine does for a command. So when a command has ended, its launcher
-//! starts another shell in the same way, which waits for a line on its stdin. The next command takes that shell if it
+//! Starting bash takes longer than all that the engine does for a command. So while a command runs, another launcher
+//! starts a second shell in the same way, which waits for a line on its stdin. The next command takes that shell if it
 //! would have started an identical one. Each shell still runs only one line.
 
 use std::ffi::OsStr;
