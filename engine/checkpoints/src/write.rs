@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use mcode_host::file_lock::FileLocks;
-use mcode_host::path::resolve;
+use mcode_host::path::{resolve, resolve_parent};
 use mcode_session::{Session, blocking};
 use tokio::sync::OwnedMutexGuard;
 
@@ -69,12 +69,7 @@ impl Drop for Recording {
 
 /// Deletes a file of which a checkpoint has a copy. It is moved to the trash if there is one.
 pub fn discard_saved(file: &Path) -> io::Result<()> {
-    mcode_sandbox::move_to_trash(&with_real_folder(file)).or_else(|_| std::fs::remove_file(file))
-}
-
-/// Resolves the symbolic links in the folders of `file`, but not the file itself if it is one.
-fn with_real_folder(file: &Path) -> PathBuf {
-    file.parent().zip(file.file_name()).map_or(file.to_owned(), |(folder, name)| resolve(folder).join(name))
+    mcode_sandbox::move_to_trash(&resolve_parent(file)).or_else(|_| std::fs::remove_file(file))
 }
 
 /// Returns every path that writing `files` may change: each file, the link that leads to it, and the missing folders
@@ -84,7 +79,7 @@ fn affected_paths(files: &[PathBuf]) -> Vec<PathBuf> {
     for file in files {
         let real = resolve(file);
         paths.extend(real.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_owned));
-        paths.push(with_real_folder(file));
+        paths.push(resolve_parent(file));
         paths.push(real);
     }
     // Records are stored as JSON, which cannot hold a name that is not UTF-8.

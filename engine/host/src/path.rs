@@ -70,6 +70,14 @@ pub fn resolve(path: &Path) -> PathBuf {
     }
 }
 
+/// `path` with every link followed but one at its very end.
+pub fn resolve_parent(path: &Path) -> PathBuf {
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => resolve(parent).join(name),
+        _ => path.to_owned(),
+    }
+}
+
 /// The path of a missing file, with the folders above it that exist spelled as the disk has them.
 fn with_stored_names(missing: PathBuf) -> PathBuf {
     let respell = |folder: &Path| Some(dunce::canonicalize(folder).ok()?.join(missing.strip_prefix(folder).ok()?));

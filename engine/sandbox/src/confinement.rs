@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use mcode_host::naming::Naming;
-use mcode_host::path::{normalize, resolve};
+use mcode_host::path::{normalize, resolve, resolve_parent};
 use serde::{Deserialize, Serialize};
 
 use crate::Caches;
@@ -153,14 +153,6 @@ fn links_and_targets(list: &[PathBuf]) -> Vec<PathBuf> {
 fn with_parent_links(list: &[PathBuf]) -> Vec<PathBuf> {
     let links = list.iter().flat_map(|path| path.ancestors().skip(1)).filter(|path| path.is_symlink());
     links_and_targets(list).into_iter().chain(links.map(resolve_parent)).collect()
-}
-
-/// `path` with every link followed but one at its very end.
-pub(crate) fn resolve_parent(path: &Path) -> PathBuf {
-    match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => resolve(parent).join(name),
-        _ => path.to_owned(),
-    }
 }
 
 #[cfg(test)]

@@ -5,9 +5,8 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use mcode_host::path::resolve;
+use mcode_host::path::{resolve, resolve_parent};
 
-use crate::confinement::resolve_parent;
 use crate::family;
 
 pub(crate) const ROLE: &str = "rm";

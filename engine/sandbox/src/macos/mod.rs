@@ -250,7 +250,7 @@ pub(crate) fn signal_descendants(leader: Pid, signals: &[Signal]) {
 
 pub fn move_to_trash(path: &Path) -> io::Result<()> {
     // The path was judged by its spelling.
-    if crate::confinement::resolve_parent(path) != path {
+    if mcode_host::path::resolve_parent(path) != path {
         return Err(io::ErrorKind::InvalidInput.into());
     }
     #[cfg_attr(not(target_os = "macos"), expect(unused_mut))]
