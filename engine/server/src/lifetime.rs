@@ -84,7 +84,7 @@ async fn close_once_idle(session: Arc<Session>) {
             // A turn that has only just been spawned has to start before it can be waited for.
             tokio::task::yield_now().await;
             // Unlike an event, this also tells of the end of a turn whose prompt was refused.
-            session.last_answer().await;
+            session.wait_for_turn_end().await;
         } else if let Some(subagent) = Subagents::of(&session).ok().and_then(|all| all.unfinished().pop()) {
             subagent.wait_for_end().await;
         } else if session.background_work().iter().any(is_subagent) {

@@ -117,6 +117,11 @@ impl Session {
         intake.notify_senders(&end);
     }
 
+    /// Waits until the turn that has started has ended. It returns at once if none has.
+    pub async fn wait_for_turn_end(&self) {
+        drop(self.history.lock().await);
+    }
+
     /// The text of the model's last answer. If the output limit split that over several replies, they are joined.
     /// This waits for the running turn to end.
     pub async fn last_answer(&self) -> String {
@@ -129,7 +134,8 @@ impl Session {
         let last = replies.next();
         let earlier_parts =
             replies.take_while(|reply| reply.finish == Finish::OutputLimit && reply.calls().next().is_none());
-        last.into_iter().chain(earlier_parts).collect::<Vec<_>>().iter().rev().map(|reply| reply.text()).collect()
+        let newest_first: Vec<_> = last.into_iter().chain(earlier_parts).collect();
+        newest_first.iter().rev().map(|reply| reply.text()).collect()
     }
 }
 
@@ -140,7 +146,8 @@ impl TurnCommand for Retry {
     async fn run(&self, _arguments: &str, turn: &mut Turn<'_>) -> Result<AfterCommand, Stop> {
         if turn.history.conversation().messages().is_empty() {
             return Err(Failure::invalid("there is nothing to retry yet").into());
-        } else if !turn.history.awaits_reply() {
+        }
+        if !turn.history.awaits_reply() {
             turn.history.remind("Your last reply did not finish the work. Carry on with it.")?;
         }
         Ok(AfterCommand::AskModel)
