@@ -27,7 +27,8 @@ impl AnswerCheck {
         let answer = std::mem::take(&mut self.earlier_parts) + &reply.text();
         if reply.calls().next().is_some() {
             return Ok(None);
-        } else if reply.finish == Finish::OutputLimit {
+        }
+        if reply.finish == Finish::OutputLimit {
             self.earlier_parts = answer;
             return Ok(None);
         }

@@ -276,7 +276,9 @@ impl History {
                     Some(name) => format!("This replaces any earlier note on {name}:\n{text}"),
                     None => text.clone(),
                 };
-                self.reminded.extend(section.map(|name| (name, text)));
+                if let Some(name) = section {
+                    self.reminded.insert(name, text);
+                }
                 // The model trusts a reminder as mcode's own words, so quoted text must not be able to close the tag.
                 let reminder = reminder.replace("</reminder", "<\\/reminder");
                 let content = Content::Text(format!("<reminder>\n{reminder}\n</reminder>"));
@@ -295,7 +297,9 @@ impl History {
             Entry::InnerResult(record) => {
                 self.inner_calls.retain(|call| call.id != record.result.call_id);
                 let has_acted = record.outcome == CallOutcome::Succeeded && !record.kind.is_read_only();
-                self.inner_changes.extend(has_acted.then_some(record.title));
+                if has_acted {
+                    self.inner_changes.push(record.title);
+                }
             }
             Entry::Notice(_) => {}
         }

@@ -87,7 +87,10 @@ impl Toolbox {
 
     /// Interrupts one running call. The model is told so, and the turn goes on.
     pub fn cancel_call(&self, id: &str) -> Result<(), Failure> {
-        self.running.lock().get(id).map(CancellationToken::cancel).ok_or(Failure::invalid("that call is not running"))
+        let running = self.running.lock();
+        let call = running.get(id).ok_or_else(|| Failure::invalid("that call is not running"))?;
+        call.cancel();
+        Ok(())
     }
 
     pub fn specs_for(&self, model: &Model) -> Vec<ToolSpec> {

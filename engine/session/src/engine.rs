@@ -128,18 +128,7 @@ impl Engine {
                 (id, claim, Some(parent), None)
             }
             OpenRequest::Fork { source, at, cwd, kind } => {
-                self.flush(&source).await?;
-                let row = self.stored(&source)?;
-                let at = at.or_else(|| self.find_open_session(&source).map(|open| open.settled_head()));
-                let new = NewSession {
-                    kind,
-                    parent: (kind == SessionKind::Side).then_some(source.as_str()),
-                    title: row.title.as_deref(),
-                    model: row.model.as_deref(),
-                    forked_from: Some((source.as_str(), at.map_or(row.head, |at| at.map(|entry| entry.0)))),
-                    ..NewSession::default()
-                };
-                let (id, claim) = self.create(new, cwd.unwrap_or_else(|| row.cwd.clone().into()), None).await?;
+                let (id, claim) = self.create_fork(&source, at, cwd, kind).await?;
                 (id, claim, None, None)
             }
         };
@@ -186,6 +175,29 @@ impl Engine {
         let new = NewSession { id: id.as_str(), cwd, ..new };
         self.with_store(|store| store.create(&new)).await?;
         Ok((id, claim))
+    }
+
+    /// Stores a copy of the session `source` and locks it. The arguments are those of [`OpenRequest::Fork`].
+    async fn create_fork(
+        &self,
+        source: &SessionId,
+        at: Option<Option<EntryId>>,
+        cwd: Option<PathBuf>,
+        kind: SessionKind,
+    ) -> Result<(SessionId, SessionLock), Failure> {
+        self.flush(source).await?;
+        let row = self.stored(source)?;
+        let at = at.or_else(|| self.find_open_session(source).map(|open| open.settled_head()));
+        let last_entry = at.map_or(row.head, |at| at.map(|entry| entry.0));
+        let new = NewSession {
+            kind,
+            parent: (kind == SessionKind::Side).then_some(source.as_str()),
+            title: row.title.as_deref(),
+            model: row.model.as_deref(),
+            forked_from: Some((source.as_str(), last_entry)),
+            ..NewSession::default()
+        };
+        self.create(new, cwd.unwrap_or_else(|| row.cwd.clone().into()), None).await
     }
 
     /// Takes the lock that lets only one engine at a time have a session open.

@@ -18,7 +18,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(15 * 60);
 const ATTEMPTS_BEFORE_FALLBACK: u32 = 5;
 /// How long one reply may wait in all, when the client has not said.
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(10 * 60);
-/// A rate limit that names a reset sooner than this has been retried already, and its word has proved untrue.
+/// A rate limit that names a sooner reset is not waited for, because the request's own retries have done that in vain.
 const MIN_RATE_LIMIT_WAIT: Duration = Duration::from_secs(60);
 /// A provider that keeps naming resets, and still refuses after them, is given up on.
 const MAX_WAITS_PER_REPLY: u32 = 3;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::future::BoxFuture;
 use mcode_agent::{Entry, Extension, Failure, MessageId, Prompt, Severity, Stop, Turn};
 use mcode_model::{Content, Reply};
 use parking_lot::Mutex;
@@ -116,7 +116,9 @@ impl Intake {
         turn: &mut Turn<'_>,
     ) -> Result<(), Stop> {
         let prepare = async {
-            prompt.context.extend(OptionFuture::from(expansion).await.transpose()?.unwrap_or_default());
+            if let Some(expansion) = expansion {
+                prompt.context.extend(expansion.await?);
+            }
             for extension in &turn.toolbox.extensions {
                 extension.on_prompt(&mut prompt).await?;
             }

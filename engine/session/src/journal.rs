@@ -164,10 +164,13 @@ impl Session {
         History::read(self.clone(), cache_key, entries.chain(deferred.into_iter().map(Ok)))
     }
 
+    fn lock_history_between_turns(&self) -> Result<tokio::sync::MutexGuard<'_, Option<History>>, Failure> {
+        self.history.try_lock().map_err(|_| Failure::new(FailureKind::Busy, "a turn is running; stop it first"))
+    }
+
     /// Continues the session from `entry`, or from its very start on `None`. What came after stays in the store.
     pub async fn move_head(self: &Arc<Self>, entry: Option<EntryId>) -> Result<(), Failure> {
-        let busy = |_| Failure::new(FailureKind::Busy, "a turn is running; stop it first");
-        let mut history = self.history.try_lock().map_err(busy)?;
+        let mut history = self.lock_history_between_turns()?;
         {
             let mut writer = self.writer.lock();
             let entry = entry.map(|entry| writer.final_id(entry));
@@ -186,8 +189,7 @@ impl Session {
 
     /// Appends text that only the model reads, between two turns.
     pub fn remind(&self, text: String) -> Result<(), Failure> {
-        let busy = |_| Failure::new(FailureKind::Busy, "a turn is running; stop it first");
-        let mut history = self.history.try_lock().map_err(busy)?;
+        let mut history = self.lock_history_between_turns()?;
         history.as_mut().ok_or_else(|| self.id.not_found())?.remind(text)?;
         self.mark_settled();
         Ok(())

@@ -218,7 +218,9 @@ impl Extension for Masking {
     async fn on_prompt(&self, prompt: &mut Prompt) -> Result<(), Stop> {
         if self.0.parent.is_none() {
             self.0.remember_typed_text(&prompt.text());
-            self.0.feature_state.get::<Secrets>().inspect(|secrets| secrets.refresh());
+            if let Some(secrets) = self.0.feature_state.get::<Secrets>() {
+                secrets.refresh();
+            }
         }
         Ok(())
     }

@@ -21,6 +21,7 @@ const MAX_TOTAL_BYTES: usize = 256 * 1024;
 const MAX_FILES: usize = 300;
 const MAX_IMPORT_DEPTH: usize = 5;
 const MAX_RULE_FOLDER_DEPTH: usize = 5;
+const OUT_OF_REACH: &str = "it leads outside the project, or a rule denies reading it";
 
 /// What the choice of files depends on.
 pub struct Loader<'a> {
@@ -331,7 +332,7 @@ impl Search<'_> {
         // Looking at a share would connect to a host that a cloned repository has chosen.
         let share = Naming::HOST.share_or_device(&path);
         if !context.is_users_own && share.is_some() && share != Naming::HOST.share_or_device(importer) {
-            self.warn(importer, &name, "it leads outside the project, or a rule denies reading it".to_owned());
+            self.warn(importer, &name, OUT_OF_REACH);
         } else if !path.is_file() {
             // Most such words name a person or a package, as `@types/node` does.
             if written.to_lowercase().ends_with(".md") {
@@ -349,7 +350,7 @@ impl Search<'_> {
         let is_in_reach = context.is_users_own || real_path.starts_with(&self.root);
         let is_users_main_file = context.is_users_own && context.imported_by.is_none();
         if !is_in_reach || (!is_users_main_file && (self.loader.hides)(real_path)) {
-            return Err(io::Error::other("it leads outside the project, or a rule denies reading it"));
+            return Err(io::Error::other(OUT_OF_REACH));
         }
         let mut bytes = Vec::new();
         mcode_host::platform::open_regular(real_path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
