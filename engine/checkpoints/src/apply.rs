@@ -159,11 +159,15 @@ impl PathRestore {
                 let bytes =
                     store.load(hash).map_err(io::Error::other)?.ok_or_else(|| io::Error::other(SAVED_COPY_IS_GONE))?;
                 // Replacing keeps a file's owner and hard links, but would write through a symbolic link.
-                let is_regular_file = matches!(self.from, FileVersion::File { .. });
-                match is_regular_file.then(|| atomic::replace(path, &bytes)) {
-                    Some(Err(error)) if error.kind() != ErrorKind::PermissionDenied => return Err(error),
-                    Some(Ok(())) => {}
-                    _ => atomic::write_private(path, &bytes)?,
+                if matches!(self.from, FileVersion::File { .. }) {
+                    match atomic::replace(path, &bytes) {
+                        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                            atomic::write_private(path, &bytes)?
+                        }
+                        outcome => outcome?,
+                    }
+                } else {
+                    atomic::write_private(path, &bytes)?;
                 }
                 platform::set_mode(path, *mode)
             }

@@ -153,6 +153,11 @@ impl RecordLog<'_> {
         record
     }
 
+    /// Reads the records from the index `first` on, oldest first.
+    pub fn records_from(self, first: usize) -> impl Iterator<Item = Record> {
+        (first..self.len()).map(move |index| self.get(index))
+    }
+
     /// Stores the changes of `record` at `paths`. For a long record, only those are written, as an amendment: storing
     /// the whole record after each file would take quadratic time.
     pub fn amend(self, index: usize, record: &mut Record, paths: &[PathBuf]) -> Result<(), Failure> {

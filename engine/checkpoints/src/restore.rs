@@ -130,13 +130,11 @@ impl RestorePlan {
     /// Works out how to undo all records from index `first` on. It also saves the files' present versions, so that the
     /// rewind can be undone. This blocks.
     pub fn plan(session: &Session, first: usize) -> Result<Self> {
-        let log = RecordLog(session);
-        let records: Vec<_> = (first..log.len()).map(|index| log.get(index)).collect();
+        let records: Vec<_> = RecordLog(session).records_from(first).collect();
         let mut summary = Record::default();
-        records
-            .iter()
-            .flat_map(|record| &record.coverage_warnings)
-            .for_each(|warning| summary.add_coverage_warning(warning.clone()));
+        for warning in records.iter().flat_map(|record| &record.coverage_warnings) {
+            summary.add_coverage_warning(warning.clone());
+        }
         let in_repository = records.iter().filter_map(|record| record.repository.clone());
         let repository = in_repository.reduce(RepositoryChange::merge_later).map(|change| change.describe());
 

@@ -69,9 +69,8 @@ pub fn points(session: &Session) -> Result<Vec<Point>, Failure> {
             changed_files: 0,
         });
     }
-    let log = RecordLog(session);
     let branch = branch(session, session.head())?;
-    for record in (0..log.len()).map(|index| log.get(index)).filter(|record| !record.is_rewind) {
+    for record in RecordLog(session).records_from(0).filter(|record| !record.is_rewind) {
         let Some(entry) = record.entry.filter(|entry| branch.binary_search_by_key(&entry.0, |it| it.id).is_ok()) else {
             continue;
         };

@@ -12,9 +12,8 @@ const EXPANDING_SYNTAX: [char; 7] = ['$', '`', '(', '*', '?', '{', '~'];
 /// Returns whether the shell command `line` can write only to paths that it names, or below them.
 pub fn writes_only_named_paths(line: &str) -> bool {
     let is_plain_command = |command: &str| {
-        let mut words = command.split_whitespace().skip_while(|word| is_in(SHELL_KEYWORDS, Some(word)));
-        let program = words.next();
-        let is_plain_program = program.is_none() || is_in(PLAIN_PROGRAMS, program);
+        let mut words = command.split_whitespace().skip_while(|word| is_in(SHELL_KEYWORDS, word));
+        let is_plain_program = words.next().is_none_or(|program| is_in(PLAIN_PROGRAMS, program));
         // `.` and `..` name a whole folder without its name, and `[ab]` is a pattern.
         let hides_a_name = |word: &str| word.trim_end_matches('/').ends_with('.') || word.contains('[');
         is_plain_program && !words.any(hides_a_name)
@@ -23,8 +22,8 @@ pub fn writes_only_named_paths(line: &str) -> bool {
     !line.contains(EXPANDING_SYNTAX) && line.split(['|', ';', '&', '\n']).all(is_plain_command)
 }
 
-fn is_in(list: &str, word: Option<&str>) -> bool {
-    list.split(' ').any(|known| Some(known) == word)
+fn is_in(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known == word)
 }
 
 #[cfg(test)]

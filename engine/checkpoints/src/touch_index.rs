@@ -102,11 +102,7 @@ impl TouchIndex {
     pub fn explains_file_time(&self, id: FileId, file_time: SystemTime) -> bool {
         let Some(times) = self.files.get(&id) else { return false };
         let next_call = times.calls.partition_point(|call| !call.was_running_at_or_after(file_time));
-        times
-            .calls
-            .get(next_call)
-            .into_iter()
-            .chain(&times.open)
-            .any(|interval| interval.may_contain_file_time(file_time))
+        let mut writes = times.calls.get(next_call).into_iter().chain(&times.open);
+        writes.any(|interval| interval.may_contain_file_time(file_time))
     }
 }

@@ -89,21 +89,13 @@ impl CallText {
     /// the workspace.
     pub fn confidence(&self, interval: Interval, path: &Path, times: &ChangeTimes) -> Confidence {
         let is_named = path.iter().any(|part| self.names(&part.to_string_lossy()));
-        let (is_shown, is_presumed) = match self.kind {
-            CallKind::PlainCommand => (is_named, false),
-            // A file that a program is given may well be the one that the user is editing, as when its test runs.
-            CallKind::OpaqueCommand(timing) => {
-                (is_named && times.is_new, timing == Timing::Counts && times.is_at_edge_of(interval))
-            }
-            // Few servers write files that they neither are given nor report.
-            CallKind::McpCall => (is_named, false),
-        };
-        if is_shown {
-            Confidence::Shown
-        } else if is_presumed {
-            Confidence::Presumed
-        } else {
-            Confidence::Unknown
+        match self.kind {
+            // Few MCP servers write files that they neither are given nor report.
+            CallKind::PlainCommand | CallKind::McpCall if is_named => Confidence::Shown,
+            // An existing file that a program is given may be the one that the user is editing, as when its test runs.
+            CallKind::OpaqueCommand(_) if is_named && times.is_new => Confidence::Shown,
+            CallKind::OpaqueCommand(Timing::Counts) if times.is_at_edge_of(interval) => Confidence::Presumed,
+            _ => Confidence::Unknown,
         }
     }
 

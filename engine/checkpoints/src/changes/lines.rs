@@ -68,7 +68,9 @@ fn split_after_units<'a>(bytes: &'a [u8], unit: &[u8]) -> Vec<&'a [u8]> {
         lines.push(&bytes[start..end]);
         start = end;
     }
-    lines.extend((start < bytes.len()).then(|| &bytes[start..]));
+    if start < bytes.len() {
+        lines.push(&bytes[start..]);
+    }
     lines
 }
 

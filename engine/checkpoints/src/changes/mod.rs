@@ -19,7 +19,7 @@ mod working_tree;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mcode_agent::{EntryId, Failure, FailureKind};
+use mcode_agent::{EntryId, Failure};
 use mcode_host::git;
 use mcode_host::path::resolve;
 use mcode_session::{Session, blocking, storage_failure};
@@ -115,9 +115,12 @@ fn changed_files(session: &Session, pairs: Vec<Pair>) -> impl Iterator<Item = Ch
     pairs.into_iter().map(move |pair| ChangedFile::new(pair, &root, &mut budget))
 }
 
-/// Lists the changes of `scope`. With `None`, it is the narrowest scope that has any.
-pub async fn list(session: &Arc<Session>, scope: Option<Scope>) -> Result<(Scope, Listing), Failure> {
-    let mut reviews = Reviews::lock(session).await;
+/// Runs `work` on a blocking thread, once the session's records are stored and any that a crash left open is finished.
+/// `work` is told whether a turn is still adding to them.
+async fn with_stored_records<T: Send + 'static>(
+    session: &Arc<Session>,
+    work: impl FnOnce(&Session, bool) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
     session.flush().await?;
     let mut recorder = crate::lock_recorder(session).await;
     let session = session.clone();
@@ -126,8 +129,17 @@ pub async fn list(session: &Arc<Session>, scope: Option<Scope>) -> Result<(Scope
         let is_recording = recorder.is_recording();
         // A running turn needs the recorder for each of its calls.
         drop(recorder);
+        work(&session, is_recording)
+    })
+    .await
+}
+
+/// Lists the changes of `scope`. With `None`, it is the narrowest scope that has any.
+pub async fn list(session: &Arc<Session>, scope: Option<Scope>) -> Result<(Scope, Listing), Failure> {
+    let mut reviews = Reviews::lock(session).await;
+    with_stored_records(session, move |session, is_recording| {
         let mut list_scope = |scope| {
-            let mut listing = reviews.refresh(&session, scope)?;
+            let mut listing = reviews.refresh(session, scope)?;
             if is_recording && scope != Scope::WorkingTree {
                 listing.coverage_warnings.insert(0, "The turn is still running, so there may be more.".to_owned());
             }
@@ -155,9 +167,8 @@ fn compare(session: &Session, scope: Scope) -> Result<(Base, Pairs), Failure> {
         Scope::WorkingTree => {
             let outside = "this folder is not in a git repository, so only the turn and the session can be reviewed";
             let root = git::root(&session.cwd).ok_or_else(|| Failure::invalid(outside))?;
-            let pairs = working_tree::pairs(root, &session.engine.paths.state).map_err(|cause| {
-                Failure::new(FailureKind::Invalid, format!("the working tree cannot be compared: {cause}"))
-            })?;
+            let pairs = working_tree::pairs(root, &session.engine.paths.state)
+                .map_err(|cause| Failure::invalid(format!("the working tree cannot be compared: {cause}")))?;
             return Ok((Base::Commit(git::head_commit(root)), pairs));
         }
     };
@@ -175,16 +186,11 @@ fn first_record_of_last_prompt(session: &Session) -> Result<usize, Failure> {
 
 /// Lists what a rewind to `destination` would change in the files.
 pub async fn preview_rewind(session: &Arc<Session>, destination: Destination) -> Result<Listing, Failure> {
-    session.flush().await?;
-    let mut recorder = crate::lock_recorder(session).await;
-    let session = session.clone();
-    blocking(move || {
-        recorder.finish_interrupted_record();
-        drop(recorder);
-        let (position, _) = resolve_destination(&session, destination)?;
+    with_stored_records(session, move |session, _| {
+        let (position, _) = resolve_destination(session, destination)?;
         let Some(first) = position.first_undone_record else { return Ok(Listing::default()) };
-        let plan = RestorePlan::plan(&session, first).map_err(checkpoint_failure)?;
-        let pairs = with_blob_store(&session, LOCK_WAIT, |store| {
+        let plan = RestorePlan::plan(session, first).map_err(checkpoint_failure)?;
+        let pairs = with_blob_store(session, LOCK_WAIT, |store| {
             Pairs::collect(&plan.restores, |restore| {
                 let present = Content::load(&restore.from, store)?;
                 let is_skipped = restore.step.skipped.is_some();
@@ -196,7 +202,7 @@ pub async fn preview_rewind(session: &Arc<Session>, destination: Destination) ->
             })
         });
         let Pairs { pairs, coverage_warnings } = pairs.map_err(checkpoint_failure)?;
-        let files = changed_files(&session, pairs).map(|mut file| {
+        let files = changed_files(session, pairs).map(|mut file| {
             if file.pair.new == Content::Unknown {
                 file.diff.hunks.clear();
             }

@@ -44,9 +44,8 @@ pub struct Recorded {
 impl Recorded {
     /// Reads the records from index `first` on. This blocks.
     pub fn since(session: &Session, first: usize) -> Self {
-        let log = RecordLog(session);
         let mut recorded = Self::default();
-        for record in (first..log.len()).map(|index| log.get(index)) {
+        for record in RecordLog(session).records_from(first) {
             for (path, change) in record.changes {
                 // What the user undid in a file that these turns had not touched is not the turns' work.
                 let is_own = !record.is_rewind || recorded.changes.contains_key(&path);

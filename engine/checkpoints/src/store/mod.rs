@@ -11,7 +11,7 @@ mod scans;
 use std::collections::HashSet;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use flate2::Compression;
 use mcode_host::content_hash;
@@ -134,7 +134,7 @@ impl BlobStore {
             disk_space: None,
             added_bytes: 0,
             was_short_of_space: false,
-            now: UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64),
+            now: mcode_store::now(),
         })
     }
 
