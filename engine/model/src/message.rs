@@ -178,6 +178,11 @@ impl Usage {
     pub fn total(&self) -> u64 {
         [self.input, self.output, self.cache_read, self.cache_write].into_iter().fold(0, u64::saturating_add)
     }
+
+    /// The size of the prompt, cached or not.
+    pub fn prompt_tokens(&self) -> u64 {
+        self.total().saturating_sub(self.output)
+    }
 }
 
 impl AddAssign for Usage {

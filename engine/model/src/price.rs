@@ -45,7 +45,7 @@ impl Price {
 
     /// The cost in US dollars of one request. A sum of several requests' usage could fall in the wrong tier.
     pub fn cost(&self, usage: &Usage) -> f64 {
-        let prices = self.for_prompt(usage.total().saturating_sub(usage.output));
+        let prices = self.for_prompt(usage.prompt_tokens());
         let short_cache_write = usage.cache_write.saturating_sub(usage.cache_write_1h);
         let millionths = usage.input as f64 * prices.input
             + usage.output as f64 * prices.output

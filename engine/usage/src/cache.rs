@@ -4,8 +4,6 @@
 
 use mcode_model::Usage;
 
-use crate::prompt_tokens;
-
 /// Services cache nothing below a threshold, which is as high as this for some models.
 const MIN_CACHED_TOKENS: u64 = 4096;
 /// Most services keep a prompt for five minutes after its last use, unless they are paid to keep it longer.
@@ -80,7 +78,7 @@ impl CacheWatch {
     /// Takes the next request, which was sent at the time `started`. Returns a miss if the cache supplied less than
     /// half of what it could have.
     pub fn observe(&mut self, started: i64, model: &str, usage: &Usage) -> Option<Miss> {
-        let prompt_tokens = prompt_tokens(usage);
+        let prompt_tokens = usage.prompt_tokens();
         let rewrite = self.rewrite.take();
         let previous = self.previous.replace(Request { started, model: model.to_owned(), prompt_tokens });
         let previous_model = previous.as_ref().map(|it| &it.model).filter(|previous| *previous != model);

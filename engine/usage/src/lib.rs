@@ -25,11 +25,6 @@ fn nanodollars_for(tokens: u64, price: f64) -> u64 {
     to_nanodollars(tokens as f64 * price / 1e6)
 }
 
-/// Returns the size of the prompt that `usage` was reported for, cached or not.
-fn prompt_tokens(usage: &mcode_model::Usage) -> u64 {
-    usage.total().saturating_sub(usage.output)
-}
-
 /// What one request paid for a million tokens of its prompt, in dollars.
 #[derive(Clone, Copy)]
 struct PromptPrices {
@@ -39,7 +34,7 @@ struct PromptPrices {
 
 impl PromptPrices {
     fn of(model: Option<&mcode_model::Model>, usage: &mcode_model::Usage) -> Option<Self> {
-        let prices = model?.price.as_ref()?.for_prompt(prompt_tokens(usage));
+        let prices = model?.price.as_ref()?.for_prompt(usage.prompt_tokens());
         // A service that charges for writing to its cache does so for nearly all that it could not read from there.
         let uncached = if usage.cache_write > usage.input { prices.cache_write } else { None };
         Some(Self { cached: prices.cache_read.unwrap_or(prices.input), uncached: uncached.unwrap_or(prices.input) })
