@@ -117,7 +117,6 @@ impl Entry {
         if is_inert { Kind::Inert } else { Kind::Unknown }
     }
 
-    /// Whether the two differ at most in the branch, remote or submodule that they belong to.
     fn is_in_movable_section(&self) -> bool {
         self.subsection.is_some() && MOVABLE_SECTIONS.contains(&self.section.as_str())
     }

@@ -142,8 +142,8 @@ impl Audit {
         for git_dir_file in std::mem::take(&mut self.git_dir_files) {
             findings.undone.extend(git_dir_file.check(&self.confinement));
         }
-        for history in &mut self.commit_trackers {
-            history.record_new_commits(&self.records);
+        for tracker in &mut self.commit_trackers {
+            tracker.record_new_commits(&self.records);
         }
         // A folder comes before what is in it, so a link that was put in its place is undone first.
         self.settings.sort_by(|a, b| a.path.cmp(&b.path));

@@ -40,9 +40,9 @@ fn clean_config(file: &Path, git_dir: &Path, confinement: &Confinement) -> io::R
     if file.symlink_metadata().is_err() {
         return Ok(None);
     }
-    let Some((text, Ok(entries))) = read_plain(file).map(|text| (text.clone(), config::parse(&text))) else {
-        return block(file, "was not a plain config file");
-    };
+    let block_as_unreadable = || block(file, "was not a plain config file");
+    let Some(text) = read_plain(file) else { return block_as_unreadable() };
+    let Ok(entries) = config::parse(&text) else { return block_as_unreadable() };
     let (harmless, unknown): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|entry| entry.is_harmless(git_dir, confinement));
     let Some(offending) = unknown.first() else {

@@ -265,7 +265,7 @@ fn read_head(root: &Path) -> Option<String> {
 
 /// Reads one of git's own small files. Returns `None` if it is missing, is not a regular file or is not UTF-8.
 pub fn read_regular(path: &Path) -> Option<String> {
-    path.is_file().then(|| std::fs::read_to_string(path).ok())?
+    if path.is_file() { std::fs::read_to_string(path).ok() } else { None }
 }
 
 #[cfg(test)]

@@ -50,7 +50,8 @@ impl Facts {
         }
         let facts: Self = serde_json::from_value(merged.into()).expect("the embedded facts are checked by tests");
         let is_local = preset.is_some_and(|preset| preset.access == Access::Local);
-        if is_local { facts.for_local_server() } else { facts }.made_consistent()
+        let facts = if is_local { facts.for_local_server() } else { facts };
+        facts.made_consistent()
     }
 
     /// A local server costs nothing, and its limits depend on how it was started and not on the model.

@@ -116,7 +116,9 @@ async fn fetch(url: &str, file: &Path) -> Result<Vec<Service>, SetupError> {
 }
 
 fn write_cache(file: &Path, services: &[Service]) -> std::io::Result<()> {
-    file.parent().map(platform::create_private_dir).transpose()?;
+    if let Some(folder) = file.parent() {
+        platform::create_private_dir(folder)?;
+    }
     atomic::write_private(file, &serde_json::to_vec(services)?)
 }
 

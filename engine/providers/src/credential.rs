@@ -99,11 +99,8 @@ impl Connection<'_> {
             return CredentialSource::Saved(key);
         }
         // A variable whose key belongs to another address must not be sent to this one.
-        let own_variables = self
-            .key_variables()
-            .iter()
-            .copied()
-            .filter(|name| EnvironmentEndpoint::owning_key_variable(name).is_none());
+        let has_no_other_address = |name: &&str| EnvironmentEndpoint::owning_key_variable(name).is_none();
+        let own_variables = self.key_variables().iter().copied().filter(has_no_other_address);
         let mut variables = self.environment.map(|endpoint| endpoint.key_variable).into_iter().chain(own_variables);
         if let Some((name, key)) = variables.find_map(|name| Some((name, read_key_variable(name)?))) {
             return CredentialSource::Variable { name, key };

@@ -86,8 +86,7 @@ impl EnvironmentEndpoint {
     /// The endpoint that the built-in `connection` should use. That is one at the connection's own service, or a
     /// gateway in its vendor's variables. A connection with a credential or another address of its own uses none.
     pub fn for_connection(connection: &Connection) -> Option<&'static Self> {
-        let mut candidates = ENDPOINTS.iter().filter(|it| it.service.unwrap_or(it.vendor).id == connection.id);
-        let endpoint = candidates.next()?;
+        let endpoint = ENDPOINTS.iter().find(|it| it.service.unwrap_or(it.vendor).id == connection.id)?;
         let has_address = connection.settings.options.base_url.is_some();
         let has_other_address = has_address && connection.configured_base_url() != Some(&endpoint.url);
         if has_other_address || connection.has_own_credential() { None } else { Some(endpoint) }

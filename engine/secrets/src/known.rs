@@ -35,7 +35,7 @@ pub struct KnownSecrets {
     /// A bit set with one bit for the hash of each indexed gram. It rules out most positions of a text with one
     /// multiplication.
     filter: Vec<u64>,
-    /// See [`Detector::weak_passwords`](crate::detect::Detector::weak_values).
+    /// See [`Detector::weak_passwords`](crate::detect::Detector::weak_passwords).
     pub weak_passwords: HashSet<Vec<u8>>,
 }
 

@@ -48,12 +48,11 @@ pub async fn send(
 /// A handler of stream events that shows the user retries and notices, but not the reply.
 pub fn report_to_user(session: &Session) -> impl FnMut(StreamEvent<'_>) + Send {
     |event| match event {
-        StreamEvent::CallStarted(_) | StreamEvent::CallDelta(_) => {}
         StreamEvent::Retry { reason, delay, .. } => {
             session.notify(Severity::Warning, format!("Retrying in {} s: {reason}", delay.as_secs()));
         }
         StreamEvent::Notice(text) => session.notify(Severity::Warning, text),
-        StreamEvent::Text(_) | StreamEvent::Reasoning(_) => {}
+        StreamEvent::Text(_) | StreamEvent::Reasoning(_) | StreamEvent::CallStarted(_) | StreamEvent::CallDelta(_) => {}
     }
 }
 

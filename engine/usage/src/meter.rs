@@ -59,7 +59,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// Returns the row for one request at the time `at`. `model` is `None` if its price cannot be looked up.
+    /// Returns the row for one request at the time `at`.
     pub fn request_row(&self, at: i64, purpose: Purpose, request: Request<'_>) -> UsageRow<'static> {
         let cost = request.model.zip(request.usage).and_then(|(model, usage)| model.cost(&usage));
         let Usage { input, output, cache_read, cache_write, .. } = request.usage.unwrap_or_default();
@@ -96,7 +96,7 @@ impl Account {
 pub struct Request<'a> {
     /// `provider/model`.
     pub model_name: &'a str,
-    /// The model's settings, for its price.
+    /// The model's settings, for its price. `None` if they cannot be looked up.
     pub model: Option<&'a Model>,
     /// `None` if the provider reported no usage.
     pub usage: Option<Usage>,

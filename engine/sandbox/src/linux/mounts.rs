@@ -47,10 +47,10 @@ pub(super) fn replace_system_folders() -> io::Result<()> {
     with_context("mounting /dev/pts", mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"ptmxmode=666"))?;
     symlink("pts/ptmx", "/dev/ptmx")?;
     symlink("/proc/self/fd", "/dev/fd")?;
-    ["stdin", "stdout", "stderr"]
-        .iter()
-        .enumerate()
-        .try_for_each(|(number, name)| symlink(format!("fd/{number}"), format!("/dev/{name}")))
+    for (number, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
+        symlink(format!("fd/{number}"), format!("/dev/{name}"))?;
+    }
+    Ok(())
 }
 
 /// What to mount at one path.

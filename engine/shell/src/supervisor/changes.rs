@@ -85,7 +85,8 @@ impl CommandSupervisor {
         let permissions = self.permissions.clone();
         self.with_audit(move |audit| {
             for change in changes {
-                // They were held before the change too, but rules that were loaded just before it was made release the hold.
+                // `will_change` has retained these rules already, but loading the rules before the change was made
+                // would have released them again.
                 if let [Some(before), _] = change.texts() {
                     let _ = permissions.retain_removed_rules(&change.path, &before);
                 }

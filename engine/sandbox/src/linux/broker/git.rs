@@ -109,6 +109,7 @@ impl Call<'_> {
     fn may_change_git_path(&self, entry: &Entry, git_path: GitPath, change: Change) -> Result<bool> {
         let repositories = &self.broker.setup.confinement.repositories;
         let in_own_repository = entry.path.parent().is_some_and(|folder| self.is_own_repository(folder));
+        let is_own_config = in_own_repository && is_named(&entry.path, "config");
         let in_own_hooks = repositories.iter().any(|own| is_within(&entry.path, &own.join("hooks")));
         let is_sample = entry.path.extension().is_some_and(|extension| extension == "sample");
         let is_new = entry.file.is_none();
@@ -121,10 +122,9 @@ impl Call<'_> {
 
             // `git init` changes the mode of the config, to learn whether the file system keeps modes.
             (_, Change::Attributes) => true,
-            (GitPath::Config, Change::Remove) => !(in_own_repository && is_named(&entry.path, "config")),
+            (GitPath::Config, Change::Remove) => !is_own_config,
             // Git itself replaces a config by a rename. A copy of a whole repository writes it in place.
             (GitPath::Config, Change::Write) => {
-                let is_own_config = in_own_repository && is_named(&entry.path, "config");
                 is_new && !is_own_config && self.command.engine_agrees(&Request::NewRepository(folder_id(entry)?))
             }
             (GitPath::Config, _) => false,
@@ -229,11 +229,8 @@ impl Call<'_> {
         }
         let old = if config.file.is_some() { read_bounded(config, MAX_CONFIG_BYTES)? } else { Vec::new() };
         let new = read_bounded(source, MAX_CONFIG_BYTES)?;
-        if !self.command.engine_agrees(&Request::ReplaceConfig {
-            path: config.path.clone().into(),
-            old,
-            new: new.clone(),
-        }) {
+        let request = Request::ReplaceConfig { path: config.path.clone().into(), old, new: new.clone() };
+        if !self.command.engine_agrees(&request) {
             return Err(rustix::io::Errno::ROFS);
         }
         self.will_touch(config, Change::MoveIn);

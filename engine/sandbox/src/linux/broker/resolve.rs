@@ -5,6 +5,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
+use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
@@ -233,8 +234,8 @@ pub(super) fn read_bounded(entry: &Entry, limit: u64) -> Result<Vec<u8>> {
     if entry.kind() != Some(FileType::RegularFile) {
         return Err(Errno::INVAL);
     }
-    let file = std::fs::File::open(entry.existing()?.pinned_path()).map_err(errno_of)?;
+    let file = File::open(entry.existing()?.pinned_path()).map_err(errno_of)?;
     let mut bytes = Vec::new();
-    std::io::Read::read_to_end(&mut std::io::Read::take(file, limit + 1), &mut bytes).map_err(errno_of)?;
+    file.take(limit + 1).read_to_end(&mut bytes).map_err(errno_of)?;
     if bytes.len() as u64 > limit { Err(Errno::FBIG) } else { Ok(bytes) }
 }
