@@ -263,9 +263,12 @@ fn read_head(root: &Path) -> Option<String> {
     Some(read_regular(&git_dir(root)?.join("HEAD"))?.trim().to_owned())
 }
 
-/// Reads one of git's own small files. Returns `None` if it is missing, is not a regular file or is not UTF-8.
+/// Reads one of git's own text files. Returns `None` if it is missing, not a regular file, too large or not UTF-8.
 pub fn read_regular(path: &Path) -> Option<String> {
-    if path.is_file() { std::fs::read_to_string(path).ok() } else { None }
+    // This is room for the `packed-refs` of millions of branches.
+    const MAX_BYTES: u64 = 256 << 20;
+    let found = path.metadata().ok()?;
+    if found.is_file() && found.len() <= MAX_BYTES { std::fs::read_to_string(path).ok() } else { None }
 }
 
 #[cfg(test)]
@@ -273,6 +276,15 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[test]
+    fn a_huge_file_is_not_read() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(3).unwrap();
+        assert_eq!(read_regular(file.path()).unwrap(), "\0\0\0");
+        file.as_file().set_len(300 << 20).unwrap();
+        assert!(read_regular(file.path()).is_none());
+    }
 
     fn shell(dir: &Path, script: &str) {
         let mut shell = Command::new("sh");

@@ -129,7 +129,7 @@ fn high_estimate(messages: &[Message]) -> u64 {
 /// Fails if the usage of `reply` shows that the model read only a part of `conversation`.
 pub(crate) fn check_reply(model: &Model, conversation: &mut Conversation, reply: &Reply) -> Result<(), ModelError> {
     let Some(usage) = reply.usage else { return Ok(()) };
-    let tokens_read = usage.total().saturating_sub(usage.output);
+    let tokens_read = usage.prompt_tokens();
     if tokens_read < MIN_CONTEXT_WINDOW || !was_cut(model, conversation, tokens_read) {
         return Ok(());
     }
