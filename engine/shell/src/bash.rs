@@ -128,12 +128,15 @@ impl Tool for Bash {
         let leave_sandbox = arguments.leave_sandbox.clone().filter(|reason| !reason.trim().is_empty());
         let folder = self.resolve_folder(arguments.cwd.as_deref())?;
         // The user and the rules have to see where the command runs, since that changes what it does.
-        let line = if folder == self.session.cwd {
-            arguments.command.clone()
-        } else {
-            format!("cd {}\n{}", Shell::quote(&relative_name(&self.session.cwd, &folder)), arguments.command)
-        };
-        let intent = Intent::new(ToolKind::Execute, &line, [Access::Command { line: line.clone(), leave_sandbox }]);
+        let mut title = arguments.command.clone();
+        let mut line = arguments.command.clone();
+        if folder != self.session.cwd {
+            let change_folder = format!("cd {}", Shell::quote(&relative_name(&self.session.cwd, &folder)));
+            // A client may show only the title's first line.
+            title = format!("{change_folder}; {title}");
+            line = format!("{change_folder}\n{line}");
+        }
+        let intent = Intent::new(ToolKind::Execute, &title, [Access::Command { line, leave_sandbox }]);
         let bash = self.clone();
         Ok(Action::new(intent, move |grant| bash.run(arguments, folder, call, grant)).awaited_on_cancel())
     }

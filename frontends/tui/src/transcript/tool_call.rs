@@ -99,7 +99,8 @@ fn count_spans(call: &ToolCall, patch: &Patch) -> Vec<Span<'static>> {
     if let Some(matches) = call.matches {
         spans.push(fact(&describe_matches(matches), style::DIM));
     } else if is_successful_read(call) {
-        let lines = call.output.text().lines().count();
+        // The last line may be the engine's note on how to read further.
+        let lines = call.output.text().lines().filter(|line| !line.starts_with("[Lines ")).count();
         spans.extend((lines > 1).then(|| line_count(lines)));
     }
     if call.kind == ToolKind::Execute
