@@ -78,8 +78,8 @@ fn a_tool_is_one_row_with_its_diff_and_details_show_the_rest() {
 
 #[test]
 fn a_row_counts_the_lines_of_a_partial_read_and_shows_a_command_after_its_folder() {
-    let partial_read = mcode_conformance::call("read", serde_json::json!({"path": "sub/a.txt", "limit": 2}));
-    let command = mcode_conformance::call("bash", serde_json::json!({"command": "echo hi", "cwd": "sub"}));
+    let partial_read = call("read", json!({"path": "sub/a.txt", "limit": 2}));
+    let command = call("bash", json!({"command": "echo hi", "cwd": "sub"}));
     let scenario = Scenario::new().config("permissionMode: bypassPermissions").file("sub/a.txt", "one\ntwo\nthree\n");
     let scenario = scenario.model([partial_read, command, say("Done.")]);
     let history = Tui::sized(&scenario, &["go"], 100, 50).wait_for_answer("Done.").history();
