@@ -276,6 +276,7 @@ fn a_chinese_browser_gets_chinese_and_a_used_link_lets_nobody_in() {
     let Some(stranger) = Page::open(&web.link(0), Device::Desktop) else { return };
     stranger.wait_for("This browser is not signed in").check_screen("signed-out");
     stranger.act(&["open", &web.link(1)]).wait_for("Waiting for you");
+    crate::board::stop_live_sessions(&scenario);
 }
 
 #[test]
