@@ -54,6 +54,10 @@ pub(crate) fn run(socket: UnixStream) -> io::Result<()> {
             }
             Err(error) => {
                 wire::answer(&socket, &Report::NotStarted { errno: error.raw_os_error(), message: error.to_string() });
+                if step == Step::UseSpareShell {
+                    // The engine now starts the command in the usual way, so its channel has to stay open.
+                    continue;
+                }
             }
         }
         if let Some(confined) = confined {

@@ -66,13 +66,15 @@ fn every_byte_of_a_line_reaches_it() {
 #[test]
 fn a_command_runs_though_the_spare_shell_was_killed() {
     for mode in MODES {
-        let scenario = in_mode(mode);
+        let scenario = in_mode(mode).file("a", "").committed();
         let (mut acp, session) = open(&scenario);
         results_in(&scenario, &mut acp, &session, &["true"]);
         let spare = spare_shell_in(&scenario.workspace());
         assert!(Command::new("kill").args(["-KILL", &spare]).status().unwrap().success());
         eventually("the spare shell's end", || processes_in(&scenario.workspace(), "bash").is_empty());
-        assert_eq!(results_in(&scenario, &mut acp, &session, &["echo one", "echo two"]), ["one", "two"]);
+        // In the sandbox, making a branch needs an answer from the engine.
+        let commands = ["git branch other && echo one", "echo two"];
+        assert_eq!(results_in(&scenario, &mut acp, &session, &commands), ["one", "two"]);
     }
 }
 
