@@ -39,23 +39,26 @@ impl Walk {
         (Self { tui, setting, translations, workspace, has_sent_command: false, faults: BTreeSet::new() }, scenario)
     }
 
-    /// The longest part without placeholders of `english`, or of its translation.
-    fn in_language(&self, english: &str) -> String {
+    /// The parts between the placeholders of `english`, or of its translation.
+    fn in_language(&self, english: &str) -> Vec<String> {
         let text = self.translations.get(english).map_or(english, String::as_str);
         let parts = text.split('{').map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
-        without_layout(parts.max_by_key(|part| part.len()).unwrap())
+        parts.map(without_layout).collect()
     }
 
     /// Waits for the screen that says `english`, however that is wrapped, and checks it.
     #[track_caller]
     pub fn see(&mut self, english: &str) -> &mut Self {
-        let text = self.in_language(english);
+        let parts = self.in_language(english);
         let has_sent_command = std::mem::take(&mut self.has_sent_command);
         let mut seen = String::new();
-        self.tui.wait_until(&format!("`{text}`"), |screen| {
+        self.tui.wait_until(&format!("`{}`", parts.join("…")), |screen| {
             seen = screen.to_owned();
             let is_too_early = has_sent_command && screen.lines().any(|row| row.starts_with("› /"));
-            !is_too_early && without_layout(screen).contains(&text)
+            // One part alone may be on the screen before, as "Remove" is in the hint for the key that removes.
+            let text = without_layout(screen);
+            let after_all_parts = parts.iter().try_fold(text.as_str(), |rest, part| Some(rest.split_once(part)?.1));
+            !is_too_early && after_all_parts.is_some()
         });
         self.check(english, &seen);
         self
