@@ -4,7 +4,6 @@
 //! any tokenizer, so that a request that was read whole is not taken for one that was cut.
 
 use std::ops::AddAssign;
-use std::sync::LazyLock;
 
 use crate::{Block, Content, Conversation, ErrorKind, Message, Model, ModelError, Reply, ToolResult};
 
@@ -25,8 +24,10 @@ pub(crate) struct TextSize {
 
 impl TextSize {
     pub fn of_text(text: &str) -> Self {
-        let words = if text.is_ascii() { count_ascii_words(text) } else { count_words(text) };
-        Self { bytes: text.len() as u64, words: words as u64 }
+        let words = text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric());
+        // Chinese has no spaces. A token is one or two of its characters, and so less than twelve bytes.
+        let word_count = words.map(|word| if word.is_ascii() { word.len().min(1) } else { word.len().div_ceil(12) });
+        Self { bytes: text.len() as u64, words: word_count.sum::<usize>() as u64 }
     }
 
     pub fn of_messages(messages: &[Message]) -> Self {
@@ -48,27 +49,6 @@ impl AddAssign for TextSize {
         self.bytes += other.bytes;
         self.words += other.words;
     }
-}
-
-fn count_words(text: &str) -> usize {
-    let words = text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric());
-    // Chinese has no spaces. A token is one or two of its characters, and so less than twelve bytes.
-    words.map(|word| if word.is_ascii() { word.len().min(1) } else { word.len().div_ceil(12) }).sum()
-}
-
-/// The same count for ASCII text, without a branch for each word. A resumed session has megabytes to count at once.
-fn count_ascii_words(text: &str) -> usize {
-    static IS_IN_WORD: LazyLock<[bool; 256]> =
-        LazyLock::new(|| std::array::from_fn(|byte| (byte as u8).is_ascii_alphanumeric()));
-    let table = &*IS_IN_WORD;
-    let mut count = 0;
-    let mut was_in_word = false;
-    for byte in text.bytes() {
-        let is_in_word = table[usize::from(byte)];
-        count += usize::from(is_in_word & !was_in_word);
-        was_in_word = is_in_word;
-    }
-    count
 }
 
 /// The texts of `message` that every server gives to the model. Reasoning is not among them, since many drop it.
@@ -163,18 +143,4 @@ fn was_cut(model: &Model, conversation: &mut Conversation, tokens_read: u64) -> 
     let Some(previous_tokens) = conversation.counted_tokens_for(model) else { return false };
     let is_more_than_what_is_new = tokens_read > previous_tokens / 2 + high_estimate(unanswered);
     is_more_than_what_is_new && conversation.size().has_more_than(tokens_read)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn both_ways_of_counting_agree_on_ascii_text() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for len in 0..300 {
-            let text: String = (0..len).map(|_| char::from(random.u8(..128))).collect();
-            assert_eq!(count_ascii_words(&text), count_words(&text), "{text:?}");
-        }
-    }
 }

@@ -212,7 +212,8 @@ impl Child {
 
     /// Sends `TERM` to every process, then `KILL` a second later, and waits for them.
     pub async fn stop(&mut self) {
-        if let (Some(launcher), Some(_)) = (&self.launcher, self.idle.take()) {
+        let is_first_stop = self.idle.take().is_some();
+        if is_first_stop && let Some(launcher) = &self.launcher {
             let _ = rustix::net::shutdown(launcher.socket(), Shutdown::Write);
         }
         // Not even `KILL` ends a process that waits on a dead disk, or one that `sudo` started.
